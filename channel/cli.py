@@ -1,0 +1,9 @@
+"""`baton`"""
+
+from channel.command import application
+from channel.fit import fit
+from channel.methods import methods
+from channel.replay import replay
+from channel.run import run
+
+main = application(run, replay, fit, methods, about="Measure what one agent should send another.")

@@ -1,0 +1,77 @@
+"""What the commands share: their options, their errors and their exit statuses."""
+
+import json
+import signal
+import sys
+from collections.abc import Callable, Sequence
+from functools import wraps
+from pathlib import Path
+from typing import Annotated, Any, ParamSpec
+
+import typer
+
+from channel.tui.safe import output_console, say
+from channel.tui.scoreboard import scoreboard
+from protocol.errors import BatonError
+from study.record.results import MethodResult
+
+Arguments = ParamSpec("Arguments")
+
+INTERRUPTED = 130
+
+ScenarioArgument = Annotated[
+    str, typer.Argument(metavar="SCENARIO", help="A YAML file, or a bundled one's name, as in a6.")
+]
+RunArgument = Annotated[Path, typer.Argument(metavar="RUN", help="A run's folder.")]
+SetOption = Annotated[
+    list[str] | None,
+    typer.Option("--set", metavar="KEY=VALUE", help="Change a setting, as in link.rtt=40ms."),
+]
+PluginOption = Annotated[
+    list[Path] | None, typer.Option("--plugin", metavar="FILE.py", help="Load your own steps.")
+]
+JsonOption = Annotated[bool, typer.Option("--json", help="Print only JSON on standard output.")]
+
+
+def application(*commands: Callable[..., None], about: str | None = None) -> typer.Typer:
+    app = typer.Typer(
+        help=about,
+        add_completion=False,
+        no_args_is_help=len(commands) > 1,
+        pretty_exceptions_enable=False,
+        rich_markup_mode=None,
+        context_settings={"help_option_names": ["-h", "--help"]},
+    )
+    for command in commands:
+        app.command()(_without_traceback(command))
+    return app
+
+
+def _without_traceback(command: Callable[Arguments, None]) -> Callable[Arguments, None]:
+    @wraps(command)
+    def guarded(*arguments: Arguments.args, **options: Arguments.kwargs) -> None:
+        for ending in (signal.SIGTERM, signal.SIGHUP):
+            signal.signal(ending, signal.default_int_handler)
+        try:
+            command(*arguments, **options)
+        except KeyboardInterrupt:
+            sys.exit(INTERRUPTED)
+        except BrokenPipeError:
+            raise  # Typer ends quietly when the reader of a pipe has left.
+        except (BatonError, OSError) as error:
+            say(f"error: {error}", "red", stderr=True)
+            sys.exit(error.exit_status if isinstance(error, BatonError) else 1)
+
+    return guarded
+
+
+def print_json(value: Any) -> None:
+    print(json.dumps(value, indent=2, allow_nan=False))
+
+
+def print_results(run: Path, methods: Sequence[MethodResult], as_json: bool, **more: Any) -> None:
+    if as_json:
+        print_json({"run": str(run), "methods": [each.model_dump() for each in methods], **more})
+    else:
+        console = output_console()
+        console.print(scoreboard(methods, console.width))

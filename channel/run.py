@@ -1,0 +1,91 @@
+"""`baton run`"""
+
+import shlex
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from rich.table import Table
+
+from channel.command import (
+    JsonOption,
+    PluginOption,
+    ScenarioArgument,
+    SetOption,
+    application,
+    print_json,
+    print_results,
+)
+from channel.runs.conductor import Conductor
+from channel.runs.dry_run import Forecast, forecast
+from channel.runs.plan import Plan
+from channel.tui.display import choose_display
+from channel.tui.safe import literal, output_console, say
+from study.record.results import summarise
+from study.units import format_bytes
+
+
+class Recording(StrEnum):
+    SMALL = "small"
+    ALL = "all"
+
+
+def run(
+    scenario: ScenarioArgument,
+    out: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="The run's folder; by default, under runs/.")
+    ] = None,
+    overrides: SetOption = None,
+    as_json: JsonOption = False,
+    resume: Annotated[
+        bool, typer.Option("--resume", help="Finish the run in --out, or the scenario's latest.")
+    ] = False,
+    plugins: PluginOption = None,
+    record: Annotated[
+        Recording, typer.Option(help="Which payloads to keep: those up to 1 MiB, or all.")
+    ] = Recording.SMALL,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Only say what would run, be fitted and be sent.")
+    ] = False,
+) -> None:
+    """Run a scenario: each method, on each document, as a real transfer."""
+    plan = Plan(scenario, overrides or (), plugins or ())
+    if dry_run:
+        _print_forecast(forecast(plan), as_json)
+        return
+    conductor = Conductor(plan, choose_display(), out, resume, record is Recording.ALL)
+    try:
+        conductor.run()
+    except KeyboardInterrupt:
+        say(f"Interrupted. {conductor.path} holds what was done; --resume goes on.", stderr=True)
+        raise
+    results = summarise(conductor.ledger)
+    print_results(conductor.path, results, as_json)
+    folder = shlex.quote(str(conductor.path))
+    say(f"First tokens are for a warm sender, on {plan.settings.link}.", "dim", stderr=True)
+    say(f"Next: baton replay {folder}, or baton report {folder}", "dim", stderr=True)
+    if failed := sum(result.failed for result in results):
+        say(f"{failed:,} answers failed; the first: {conductor.ledger.first_error}", stderr=True)
+        raise typer.Exit(1)
+
+
+def _print_forecast(expected: Forecast, as_json: bool) -> None:
+    if as_json:
+        print_json(expected.model_dump())
+        return
+    say(
+        f"documents: {expected.documents:,}, with {expected.source_tokens:,} tokens and "
+        f"{expected.questions:,} questions; trials: {expected.documents * len(expected.methods):,}"
+    )
+    table = Table("method", "transfers", "roughly", box=None, header_style="dim", pad_edge=False)
+    for method in expected.methods:
+        sent = format_bytes(method.bytes_down)
+        table.add_row(literal(method.method), f"{method.transfers:,}", sent)
+    output_console().print(table)
+    for recipe in expected.artefacts:
+        say(f"fitted first, unless it is cached: {recipe}")
+
+
+if __name__ == "__main__":
+    application(run)()

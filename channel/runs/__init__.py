@@ -1,0 +1,1 @@
+"""Conducting a run and recording it."""

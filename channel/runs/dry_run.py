@@ -1,0 +1,52 @@
+"""What a plan would run and fit, and roughly how many bytes it would send."""
+
+from channel.runs.plan import Plan
+from engine.hub import cache_row_bytes, count_tokens
+from protocol.framing import Record
+from sender.chain import fitted_steps
+from sender.step import Size
+
+
+class MethodForecast(Record):
+    method: str
+    transfers: int
+    bytes_down: int
+    """A rough total, with every lookup taken up to its cap."""
+
+
+class Forecast(Record):
+    documents: int
+    questions: int
+    source_tokens: int
+    methods: tuple[MethodForecast, ...]
+    artefacts: tuple[str, ...]
+    """What is fitted first, unless it has been before."""
+
+
+def forecast(plan: Plan) -> Forecast:
+    receiver, documents = plan.description("receiver"), plan.documents
+    row_bytes, sender_row_bytes = map(cache_row_bytes, (receiver, plan.description("sender")))
+    tokens = [max(count_tokens(receiver, document.text), 1) for document in documents]
+    sizes = [
+        Size(count, len(document.text.encode()) / count, count, row_bytes)
+        for count, document in zip(tokens, documents, strict=True)
+    ]
+    questions = [len(document.questions) for document in documents]
+    methods = []
+    for info, chain in zip(plan.methods, plan.chains, strict=True):
+        transfers = questions if chain.aware else [1] * len(documents)
+        sent = sum(
+            count * chain.estimate(size, sender_row_bytes)
+            for count, size in zip(transfers, sizes, strict=True)
+        )
+        sent += sum(questions) * chain.caps.fetch_bytes
+        methods.append(
+            MethodForecast(method=info.label, transfers=sum(transfers), bytes_down=round(sent))
+        )
+    return Forecast(
+        documents=len(documents),
+        questions=sum(questions),
+        source_tokens=sum(tokens),
+        methods=tuple(methods),
+        artefacts=tuple(fitted_steps(plan.chains)),
+    )

@@ -1,0 +1,21 @@
+"""Having the fitter make whatever artefacts a plan lacks."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+from channel.wire.processes import Crew
+from channel.wire.relay import Emit
+from protocol.control import ArtefactInfo, Fit, Fitted
+from study.record.events import ArtefactReady, Status
+
+
+def fit_artefacts(
+    command: Fit, logs: Path, emit: Emit, while_waiting: Callable[[], None]
+) -> tuple[ArtefactInfo, ...]:
+    emit(Status(text="looking for fitted artefacts"))
+    with Crew(logs, while_waiting) as crew:
+        fitter = crew.start("fitter", "sender.fitter")
+        fitted = fitter.call(command, Fitted, lambda progress: emit(Status(text=progress.status)))
+    for artefact in fitted.artefacts:
+        emit(ArtefactReady(artefact=artefact))
+    return fitted.artefacts

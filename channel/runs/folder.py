@@ -1,0 +1,120 @@
+"""A run's folder: its transcript, results, payloads and logs."""
+
+import fcntl
+import hashlib
+import json
+import os
+import time
+from collections.abc import Iterable
+from contextlib import suppress
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+import msgpack
+
+from protocol.errors import InputError
+from protocol.framing import Frames
+from study.record.events import Event, RunStarted
+from study.record.results import recorded_rows
+from study.record.transcript import TRANSCRIPT, event_line, read_events
+
+RUNS = Path("runs")
+_RESULTS, _PAYLOADS = "results.jsonl", "payloads"
+_SMALL_PAYLOAD_BYTES = 2**20
+
+
+class RunFolder:
+    """Open for writing, by one process at a time."""
+
+    def __init__(self, path: Path, *, resume: bool, record_all: bool) -> None:
+        self.path, self._resumed, self._record_all = path, resume, record_all
+        try:
+            path.mkdir(parents=True, exist_ok=True)
+        except OSError as error:
+            raise InputError(f"{path} cannot be made a folder: {error.strerror}") from error
+        if not resume and ((path / TRANSCRIPT).exists() or (path / _RESULTS).exists()):
+            raise InputError(f"{path} already holds a run: pass --resume, or another --out")
+        self._transcript = (path / TRANSCRIPT).open("r+b" if resume else "xb", buffering=0)
+        try:
+            fcntl.flock(self._transcript, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError as error:
+            raise InputError(f"another run is writing to {path}") from error
+        if resume:
+            with (path / TRANSCRIPT).open("rb") as lines:  # Drop a line that was cut off.
+                whole = sum(len(line) for line in lines if line.endswith(b"\n"))
+            self._transcript.seek(self._transcript.truncate(whole))
+            self._rewrite_results()
+
+    def append(self, event: Event) -> None:
+        line = memoryview(event_line(event))
+        while line:
+            line = line[self._transcript.write(line) :]
+
+    def add_results(self, rows: Iterable[dict[str, Any]]) -> None:
+        with (self.path / _RESULTS).open("a") as results:
+            results.write(_json_lines(rows))
+
+    def keep(self, frames: Frames, payload_bytes: int) -> str | None:
+        if payload_bytes > _SMALL_PAYLOAD_BYTES and not self._record_all:
+            return None
+        packed = msgpack.packb(list(frames))
+        file = self.path / _PAYLOADS / _digest(packed)
+        if not file.exists() or file.stat().st_size != len(packed):
+            file.parent.mkdir(exist_ok=True)
+            file.write_bytes(packed)
+        return file.name
+
+    def close(self, *, discard: bool) -> None:
+        """`discard` frees the folder of a new run that was refused before it began."""
+        if self._resumed:
+            self._rewrite_results()
+        elif discard:
+            (self.path / TRANSCRIPT).unlink()
+        self._transcript.close()
+
+    def _rewrite_results(self) -> None:
+        """From the transcript, which is the record, so that no row is missing or there twice."""
+        scratch = self.path / f"{_RESULTS}.new"
+        scratch.write_text(_json_lines(recorded_rows(self.path)))
+        scratch.replace(self.path / _RESULTS)
+
+
+def new_folder(scenario: str) -> Path:
+    stem = f"{scenario}-{time.strftime('%Y%m%d-%H%M%S')}"
+    for attempt in count(1):
+        with suppress(FileExistsError):
+            path = RUNS / (stem if attempt == 1 else f"{stem}-{attempt}")
+            path.mkdir(parents=True)
+            return path
+        if not RUNS.is_dir():
+            break
+    raise InputError(f"{RUNS} is not a folder: choose one with --out")
+
+
+def latest_folder(scenario: str) -> Path:
+    for transcript in sorted(RUNS.glob(f"*/{TRANSCRIPT}"), key=os.path.getmtime, reverse=True):
+        with suppress(InputError):
+            start = next(read_events(transcript))
+            if isinstance(start, RunStarted) and start.scenario == scenario:
+                return transcript.parent
+    raise InputError(f"there is no run of {scenario} in {RUNS}/ to resume: name one with --out")
+
+
+def kept_frames(run: Path, digest: str) -> Frames | None:
+    """A recorded message, or None if its file is gone."""
+    file = run / _PAYLOADS / Path(digest).name
+    if not file.is_file():
+        return None
+    if _digest(packed := file.read_bytes()) != digest:
+        raise InputError(f"the payload {file} does not match its digest")
+    frames: Frames = msgpack.unpackb(packed)
+    return frames
+
+
+def _digest(packed: bytes) -> str:
+    return hashlib.sha256(packed).hexdigest()[:32]
+
+
+def _json_lines(rows: Iterable[dict[str, Any]]) -> str:
+    return "".join(json.dumps(row) + "\n" for row in rows)

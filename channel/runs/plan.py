@@ -1,0 +1,148 @@
+"""All that can be settled about a run before a model is loaded."""
+
+import hashlib
+import json
+from collections.abc import Sequence
+from functools import cache, cached_property
+from pathlib import Path
+
+from engine.hub import count_tokens, locate
+from protocol.control import Fit, ModelSpec, ReceiverSetup, SenderSetup, StepSpec
+from protocol.errors import InputError
+from protocol.messages import Role
+from protocol.plugins import load_plugins
+from sender.chain import Chain, fitted_steps, known_steps
+from study.record.events import MethodInfo
+from study.record.results import BASELINE
+from study.scenario.load import load_scenario
+from study.scenario.methods import Method
+from study.tasks.document import Document
+
+_ROLES: tuple[Role, Role] = ("sender", "receiver")
+_LONG_LINE_CHARACTERS = 200
+
+
+class Plan:
+    def __init__(
+        self, scenario: str | Path, overrides: Sequence[str] = (), plugins: Sequence[Path] = ()
+    ) -> None:
+        steps = known_steps()
+        load_plugins(plugins)
+        self._plugins = tuple(str(plugin.resolve()) for plugin in plugins)
+        self._locate = cache(locate)
+        self.scenario = load_scenario(scenario, overrides, steps, Chain.from_specs)
+        self.settings = self.scenario.settings
+        self._methods = list(self.scenario.methods)
+        if self.settings.fidelity and all(method.label != BASELINE for method in self._methods):
+            self._methods.append(Method((StepSpec(name=BASELINE),)))
+        self.chains = [Chain.from_specs(method.steps) for method in self._methods]
+        self.documents = self._load_task()
+        self.calibration = self._load_calibration()
+
+    @cached_property
+    def methods(self) -> tuple[MethodInfo, ...]:
+        return tuple(
+            MethodInfo(
+                label=method.label,
+                wp30="+".join(step.wp30 for step in chain.steps if step.wp30),
+                fidelity="+".join(dict.fromkeys(step.fidelity for step in chain.steps)),
+                aware=chain.aware,
+                sends_cache=chain.sends_cache,
+                caps=chain.caps,
+                recipes=tuple(fitted_steps([chain])),
+                asked_for=method in self.scenario.methods,
+            )
+            for method, chain in zip(self._methods, self.chains, strict=True)
+        )
+
+    @cached_property
+    def identity(self) -> str:
+        """A digest of what the scenario means, whatever its spelling and wherever its files lie."""
+        settings = self.settings.model_dump(exclude={"task", "calibration", "methods"})
+        plugins = [hashlib.sha256(Path(path).read_bytes()).hexdigest() for path in self._plugins]
+        labels = [method.label for method in self.scenario.methods]
+        digest = hashlib.sha256(json.dumps([settings, labels, plugins, self.calibration]).encode())
+        for document in self.documents:
+            asked = [[question.ask, question.answers] for question in document.questions]
+            digest.update(json.dumps([document.text, document.metric, asked]).encode())
+        return digest.hexdigest()[:16]
+
+    def description(self, role: Role) -> Path:
+        """The folder of one end's configuration and tokenizer. Its weights are not fetched."""
+        return self._locate(str(self.scenario.end(role).model), weights=False)
+
+    def sender_setup(self, artefacts: dict[str, str]) -> SenderSetup:
+        names = {name for chain in self.chains for step in chain.steps for name in step.downloads}
+        return SenderSetup(
+            model=self._model("sender"),
+            receiver=self._model("receiver"),
+            methods=tuple(method.steps for method in self._methods),
+            downloads={name: str(self._locate(name)) for name in sorted(names)},
+            instruction=self.settings.prompt,
+            answer_tokens=self.settings.answer_tokens,
+            plugins=self._plugins,
+            artefacts=artefacts,
+        )
+
+    def receiver_setup(self, artefacts: dict[str, str]) -> ReceiverSetup:
+        return ReceiverSetup(
+            model=self._model("receiver"),
+            takes_caches=any(chain.sends_cache for chain in self.chains),
+            instruction=self.settings.prompt,
+            answer_tokens=self.settings.answer_tokens,
+            plugins=self._plugins,
+            artefacts=artefacts,
+        )
+
+    def fit_command(self) -> Fit | None:
+        """None if no method needs an artefact."""
+        if not fitted_steps(self.chains):
+            return None
+        twins = {role: self.scenario.end(role).fit_with for role in _ROLES}
+        return Fit(
+            setup=self.sender_setup({}),
+            calibration=self.calibration,
+            fit_with={role: self._model(role, twin) for role, twin in twins.items() if twin},
+        )
+
+    def _model(self, role: Role, name: str | None = None) -> ModelSpec:
+        end = self.scenario.end(role)
+        name = name or str(end.model)
+        options = end.model_dump(include={"backend", "device", "dtype"})
+        return ModelSpec(name=name, folder=str(self._locate(name)), **options)
+
+    def _count_tokens(self, text: str) -> int:
+        return count_tokens(self.description("receiver"), text)
+
+    def _load_task(self) -> list[Document]:
+        documents = self.settings.task.load(self._count_tokens)
+        for number, document in enumerate(documents, start=1):
+            if not document.questions:
+                raise self._error("task", f"document {number} has no `questions`")
+        if not documents:
+            raise self._error("task", "it holds no documents")
+        if len(documents) < 2 and any(chain.needs_decoy for chain in self.chains):
+            raise self._error("methods", "the wrong document needs a task of two or more")
+        return documents
+
+    def _load_calibration(self) -> tuple[str, ...]:
+        if not self.settings.calibration:
+            return ()
+        texts = tuple(each.text for each in self.settings.calibration.load(self._count_tokens))
+        fitted_on = {passage for text in texts for passage in _passages(text)}
+        for number, document in enumerate(self.documents, start=1):
+            if not fitted_on.isdisjoint(_passages(document.text)):
+                raise self._error(
+                    "calibration",
+                    f"it shares text with document {number} of the task, and nothing may be "
+                    "fitted on what it is judged on",
+                )
+        return texts
+
+    def _error(self, key: str, problem: str) -> InputError:
+        return self.scenario.tree.error((key,), f"`{key}`: {problem}")
+
+
+def _passages(text: str) -> list[str]:
+    """The text, and those of its lines that are too long to recur by chance."""
+    return [text, *(line for line in text.split("\n") if len(line) >= _LONG_LINE_CHARACTERS)]

@@ -1,0 +1,171 @@
+"""Feeding a run's recorded frames to a new receiver, with no sender and no source."""
+
+import tempfile
+from collections import deque
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from channel.runs.folder import kept_frames
+from channel.runs.trials import Trials
+from channel.wire.peer import Expected, Peer
+from channel.wire.processes import Crew
+from channel.wire.relay import Relay
+from engine.hub import locate
+from protocol.agent import Report
+from protocol.control import Control, Ready, ReceiverSetup, Spoke, StartMethod, Work
+from protocol.errors import InputError, TrialError
+from protocol.framing import Frames, Record
+from protocol.messages import PROTOCOL_VERSION, Hello
+from study.link import Link
+from study.record import events
+from study.record.ledger import Ledger
+from study.record.transcript import find_transcript, read_events
+
+
+class TrialName(Record):
+    document: int
+    method: str
+
+
+class Difference(TrialName):
+    question: str
+    recorded: str | None
+    now: str | None
+
+
+class Comparison(Record):
+    same: int
+    different: tuple[Difference, ...]
+    not_kept: tuple[TrialName, ...]
+    """Trials whose payloads were too large to keep without `--record all`."""
+    failed: tuple[TrialName, ...]
+    """Trials that failed when they were recorded."""
+
+
+@dataclass
+class _Recording:
+    """One document's finished trials."""
+
+    document: events.DocumentStarted
+    digests: dict[int, list[str | None]] = field(default_factory=dict)
+    outcomes: dict[int, tuple[events.Outcome, ...]] = field(default_factory=dict)
+
+
+class _RecordedSender(Peer):
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self.digests: dict[int, list[str | None]] = {}
+        self._due: Iterator[Frames] = iter(
+            [Hello(version=PROTOCOL_VERSION, role="sender").encode()]
+        )
+
+    def call(
+        self, command: Control, expect: type[Expected], report: Report | None = None
+    ) -> Expected:
+        assert isinstance(command, StartMethod)
+        self._due = map(self._load, self.digests[command.method])
+        return expect()
+
+    def speak(self) -> tuple[Frames, Spoke]:
+        frames = next(self._due, [])
+        return frames, Spoke(sent=bool(frames), work=Work())
+
+    def listen(self, frames: Frames) -> float:
+        return 0
+
+    def _load(self, digest: str | None) -> Frames:
+        if (frames := kept_frames(self._folder, str(digest))) is None:
+            raise TrialError(f"the payload {digest} is missing from the run's folder")
+        return frames
+
+
+def rerun(run: Path, plugins: list[Path]) -> Comparison:
+    ledger, folder = Ledger.of(run), find_transcript(run).parent
+    start = ledger.start.model_copy(update={"fidelity": False})
+    setup = _receiver_setup(ledger, plugins)
+    same, different, not_kept, failed = 0, [], [], []
+    finished: deque[events.TrialFinished] = deque()
+
+    def collect(event: events.Event) -> None:
+        if isinstance(event, events.TrialFinished):
+            finished.append(event)
+
+    with tempfile.TemporaryDirectory() as logs, Crew(Path(logs)) as crew:
+        sender, receiver = _RecordedSender(folder), crew.start("receiver", "receiver")
+        receiver.call(setup, Ready)
+        relay = Relay(sender, receiver, Link(), collect, keep=lambda *_: None)
+        relay.handshake()
+        trials = Trials(start, sender, receiver, relay, collect)
+        for recording in _recordings(run):
+            document, sender.digests, runnable = recording.document, recording.digests, []
+            for method, outcomes in sorted(recording.outcomes.items()):
+                name = TrialName(document=document.document, method=start.methods[method].label)
+                if any(outcome.error for outcome in outcomes):
+                    failed.append(name)
+                elif None in recording.digests[method]:
+                    not_kept.append(name)
+                else:
+                    runnable.append(method)
+            trials.run(document, [method for method in recording.digests if method in runnable])
+            while finished:
+                trial = finished.popleft()
+                then = recording.outcomes[trial.method]
+                found = list(_differences(document, start.methods[trial.method], then, trial))
+                same, different = same + len(then) - len(found), different + found
+    return Comparison(same=same, different=different, not_kept=not_kept, failed=failed)
+
+
+def _receiver_setup(ledger: Ledger, plugins: list[Path]) -> ReceiverSetup:
+    setup = ledger.start.receiver
+    # A transcript may come from anyone, so it does not get to choose what code is run.
+    if setup.plugins and not plugins:
+        raise InputError(
+            f"the run used plugins; name them with --plugin: {' '.join(setup.plugins)}"
+        )
+    model = setup.model.model_copy(update={"folder": str(locate(setup.model.name))})
+    artefacts = {recipe: each.path for recipe, each in ledger.artefacts.items()}
+    return setup.model_copy(
+        update={
+            "model": model,
+            "plugins": tuple(str(plugin.resolve()) for plugin in plugins),
+            "artefacts": {
+                recipe: path for recipe, path in artefacts.items() if Path(path).exists()
+            },
+        }
+    )
+
+
+def _recordings(run: Path) -> list[_Recording]:
+    recordings: dict[int, _Recording] = {}
+    under_way: dict[int, list[str | None]] = {}
+    digests: list[str | None] = []
+    for event in read_events(run):
+        match event:
+            case events.DocumentStarted():
+                recordings.setdefault(event.document, _Recording(event))
+            case events.TrialStarted():
+                digests = under_way[event.method] = []
+            case events.Crossed(down=True):
+                digests.append(event.digest)
+            case events.TrialFinished():
+                recordings[event.document].digests[event.method] = under_way[event.method]
+                recordings[event.document].outcomes[event.method] = event.outcomes
+    return list(recordings.values())
+
+
+def _differences(
+    document: events.DocumentStarted,
+    method: events.MethodInfo,
+    recorded: tuple[events.Outcome, ...],
+    trial: events.TrialFinished,
+) -> Iterator[Difference]:
+    for question, then, now in zip(document.questions, recorded, trial.outcomes, strict=True):
+        if then.answer != now.answer:
+            yield Difference(
+                document=document.document,
+                method=method.label,
+                question=question.ask,
+                recorded=then.answer,
+                now=f"failed: {now.error}" if now.error else now.answer,
+            )

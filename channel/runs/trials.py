@@ -1,0 +1,136 @@
+"""A document's trials. Each has its own transfer; their answers are written in shared batches."""
+
+import time
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from itertools import count
+from typing import Literal
+
+from channel.wire.peer import Peer
+from channel.wire.relay import Emit, Relay
+from protocol import control
+from protocol.errors import InputError, TrialError
+from protocol.order import Order
+from study.record import events
+from study.record.events import Outcome
+from study.record.results import BASELINE
+from study.scores import contains, judge
+
+
+@dataclass
+class _Pending:
+    """A trial that still has questions without an outcome."""
+
+    method: int
+    outcomes: dict[int, Outcome] = field(default_factory=dict)
+    queued: dict[int, bool | None] = field(default_factory=dict)
+    """For each question in the receiver's queue, whether its gold answer survived."""
+
+
+class Trials:
+    def __init__(
+        self, run: events.RunStarted, sender: Peer, receiver: Peer, relay: Relay, emit: Emit
+    ) -> None:
+        self._run, self._sender, self._receiver = run, sender, receiver
+        self._relay, self._emit = relay, emit
+        self._numbers = count()
+        self._pending: dict[int, _Pending] = {}
+
+    def run(self, document: events.DocumentStarted, methods: Iterable[int]) -> None:
+        self._document = document
+        for method in methods:
+            self._transfer(method)
+            # A run on one document is there to be watched, so each trial answers straight away.
+            if self._run.documents == 1:
+                self._answer()
+        self._answer()
+
+    def _transfer(self, method: int) -> None:
+        info, questions = self._run.methods[method], self._document.questions
+        number, order = next(self._numbers), Order(info.aware, info.caps)
+        self._pending[number] = trial = _Pending(method)
+        self._emit(events.TrialStarted(document=self._document.document, method=method))
+        self._relay.start_trial(order)
+        start = control.StartTrial(trial=number, aware=info.aware, kl=self._kl_role(info))
+        try:
+            self._receiver.call(start, control.Done)
+            self._sender.call(control.StartMethod(method=method), control.Done)
+            began = time.perf_counter()
+            if not info.aware:
+                self._relay.deliver(None)
+        except (TrialError, InputError) as error:
+            trial.outcomes = dict.fromkeys(range(len(questions)), Outcome(error=str(error)))
+            return
+        blind_words = len(self._relay.words_sent)
+        for question in range(len(questions)):
+            order.start_question()
+            del self._relay.words_sent[blind_words:]
+            try:
+                enqueued = self._pose(question)
+            except (TrialError, InputError) as error:
+                trial.outcomes[question] = Outcome(error=str(error))
+                continue
+            if question == 0:
+                wall_s = time.perf_counter() - began
+                self._emit(events.FirstToken(receiver_s=enqueued.first_token_s, wall_s=wall_s))
+            if enqueued.notes:
+                self._emit(events.Noted(question=question, notes=enqueued.notes))
+            answers, sent = questions[question].answers, "\n".join(self._relay.words_sent)
+            trial.queued[question] = contains(sent, answers) if answers else None
+            if enqueued.batch_full:
+                self._answer()
+
+    def _kl_role(self, info: events.MethodInfo) -> Literal["off", "reference", "compare"]:
+        if not self._run.fidelity:
+            return "off"
+        return "reference" if info.label == BASELINE else "compare"
+
+    def _pose(self, question: int) -> control.Enqueued:
+        self._emit(events.QuestionPosed(question=question))
+        ask = self._document.questions[question].ask
+        self._receiver.call(control.Pose(number=question, question=ask), control.Done)
+        while self._relay.relay("receiver", question):
+            self._relay.deliver(question)
+        enqueue = control.Enqueue(time_first_token=question == 0)
+        return self._receiver.call(enqueue, control.Enqueued)
+
+    def _answer(self) -> None:
+        """Have the receiver answer its queue, and finish the trials that this completes."""
+        try:
+            replies = self._receiver.call(control.AnswerQueue(), control.Replies, self._show_drafts)
+        except TrialError as error:
+            for trial in self._pending.values():
+                trial.outcomes |= dict.fromkeys(trial.queued, Outcome(error=str(error)))
+                trial.queued.clear()
+        else:
+            for reply in replies.replies:
+                trial = self._pending[reply.trial]
+                trial.outcomes[reply.question] = self._judge(
+                    reply, trial.queued.pop(reply.question)
+                )
+        asked = range(len(self._document.questions))
+        for number, trial in list(self._pending.items()):
+            if len(trial.outcomes) == len(asked):
+                del self._pending[number]
+                self._emit(
+                    events.TrialFinished(
+                        document=self._document.document,
+                        method=trial.method,
+                        outcomes=tuple(trial.outcomes[question] for question in asked),
+                    )
+                )
+
+    def _judge(self, reply: control.Reply, survived: bool | None) -> Outcome:
+        answers = self._document.questions[reply.question].answers
+        return Outcome(
+            answer=reply.text,
+            scores=None if answers is None else judge(reply.text, answers, self._document.metric),
+            survived=survived,
+            **reply.model_dump(include={"tokens", "stop", "kl", "kl_tokens"}),
+        )
+
+    def _show_drafts(self, progress: control.Progress) -> None:
+        """Only the latest trial is on the screen, so only its drafts are recorded."""
+        latest = max(self._pending)
+        drafts = {reply.question: reply.text for reply in progress.replies if reply.trial == latest}
+        self._emit(events.Drafted(drafts=drafts))

@@ -1,0 +1,103 @@
+"""What is on the screen: a function of the events so far, with no facts of its own."""
+
+from collections import deque
+from dataclasses import dataclass, field
+
+from protocol.control import Fact, Kept
+from study.record import events
+from study.record.events import Event, Outcome
+from study.record.ledger import Ledger
+from study.record.results import Standing, standing
+from study.timeline import Conditions
+
+_MESSAGES_KEPT = 100
+
+
+@dataclass
+class TrialView:
+    """The latest trial."""
+
+    method: int
+    messages: deque[events.Crossed] = field(default_factory=lambda: deque(maxlen=_MESSAGES_KEPT))
+    """A cache's chunks are merged into the message that opened it."""
+    question: int = 0
+    lookups: int = 0
+    fetched_bytes: int = 0
+    """These two are of the present question, as the caps are."""
+    facts: dict[str, Fact] = field(default_factory=dict)
+    kept: Kept | None = None
+    drafts: dict[int, str] = field(default_factory=dict)
+    outcomes: tuple[Outcome, ...] = ()
+
+    def cross(self, message: events.Crossed) -> None:
+        self.lookups += message.kind == "lookup"
+        self.fetched_bytes += message.fetched_bytes
+        if message.progress is not None and self.messages:
+            opening = self.messages.pop()
+            grown = {"bytes": opening.bytes + message.bytes, "progress": message.progress}
+            message = opening.model_copy(update=grown)
+        self.messages.append(message)
+
+
+class Board:
+    """Give it each event after the ledger has had it."""
+
+    def __init__(self, ledger: Ledger) -> None:
+        self.ledger = ledger
+        self.status = ""
+        self.now = 0.0
+        self.trial: TrialView | None = None
+        self._standings: dict[int, Standing] = {}
+        self._set_off: tuple[float, int] = 0, 0
+        self._seconds_per_trial = self._last_finish = 0.0
+
+    def add(self, event: Event) -> None:
+        self.now = event.at
+        match event:
+            case events.Status():
+                self.status = event.text
+            case events.AgentsReady():
+                self.status, self._set_off = "", (event.at, self.ledger.trials_done)
+            case events.DocumentStarted():
+                self.trial = None
+            case events.TrialStarted():
+                self.trial = TrialView(event.method)
+            case events.TrialFinished():
+                self._standings.pop(event.method, None)
+                began, done_before = self._set_off
+                done = max(self.ledger.trials_done - done_before, 1)
+                self._seconds_per_trial, self._last_finish = (event.at - began) / done, event.at
+            case events.RunEnded():
+                partial = "" if event.status == "done" else ": the results are partial"
+                self.status = f"{event.status}{partial}"
+        if self.trial:
+            _update(self.trial, event)
+
+    @property
+    def seconds_left(self) -> float | None:
+        if not self._seconds_per_trial or self.ledger.end:
+            return None
+        remaining = self.ledger.trials_due - self.ledger.trials_done
+        return max(remaining * self._seconds_per_trial - (self.now - self._last_finish), 0)
+
+    def standing(self, method: int) -> Standing:
+        if method not in self._standings:
+            given = Conditions.on(self.ledger.start.link)
+            self._standings[method] = standing(self.ledger, method, given)
+        return self._standings[method]
+
+
+def _update(trial: TrialView, event: Event) -> None:
+    match event:
+        case events.Crossed():
+            trial.cross(event)
+        case events.QuestionPosed():
+            trial.question, trial.lookups, trial.fetched_bytes = event.question, 0, 0
+        case events.Noted():
+            trial.kept = event.kept or trial.kept
+            for note in event.notes:
+                trial.facts |= note.facts
+        case events.Drafted():
+            trial.drafts |= event.drafts
+        case events.TrialFinished() if event.method == trial.method:
+            trial.outcomes = event.outcomes

@@ -1,0 +1,60 @@
+"""The table of methods, as it stands during a run and at its end."""
+
+from collections.abc import Callable, Sequence
+
+from rich.console import OverflowMethod
+from rich.table import Table
+from rich.text import Text
+
+from channel.tui.safe import literal
+from study.record.results import Standing
+from study.units import format_bytes, format_seconds
+
+_Column = tuple[str, str, Callable[[float], str], int]
+
+# Heading, field, format, and the width of screen from which the column is shown.
+_COLUMNS: tuple[_Column, ...] = (
+    ("contains", "contains", "{:.2f}".format, 0),
+    ("exact", "exact", "{:.2f}".format, 110),
+    ("F1", "f1", "{:.2f}".format, 0),
+    ("KL", "kl", "{:.3f}".format, 0),
+    ("down", "bytes_down", format_bytes, 0),
+    ("up", "bytes_up", format_bytes, 0),
+    ("lookups", "lookups", "{:,}".format, 100),
+    ("1st token", "ttft_s", format_seconds, 0),
+    ("failed", "failed", "{:,}".format, 0),
+    ("artefact", "artefact_bytes", format_bytes, 130),
+    ("fitted in", "fit_s", format_seconds, 130),
+)
+_ONLY_IF_ANY = ("kl", "lookups", "failed", "artefact_bytes", "fit_s")
+
+
+def scoreboard(
+    standings: Sequence[Standing], width: int, *, current: str = "", one_line_each: bool = False
+) -> Table:
+    columns = [
+        column
+        for column in _COLUMNS
+        if width >= column[3]
+        and (column[1] not in _ONLY_IF_ANY or any(getattr(each, column[1]) for each in standings))
+    ]
+    table = Table(box=None, header_style="dim", pad_edge=False, expand=one_line_each)
+    overflow: OverflowMethod = "ellipsis" if one_line_each else "fold"
+    table.add_column("method", no_wrap=one_line_each, overflow=overflow, ratio=1)
+    for heading, *_ in columns:
+        table.add_column(heading, justify="right", no_wrap=True)
+    for standing in standings:
+        style = "bold" if standing.method == current else "" if standing.questions else "dim"
+        cells = [_cell(standing, column) for column in columns]
+        table.add_row(literal(standing.method), *cells, style=style)
+    return table
+
+
+def _cell(standing: Standing, column: _Column) -> Text:
+    _, name, show, _ = column
+    value = getattr(standing, name)
+    if value is None or not standing.questions or (not value and name in _ONLY_IF_ANY[1:]):
+        return Text("·", "dim")
+    if name == "contains":
+        return Text(show(value), "green" if value >= 0.5 else "yellow" if value >= 0.2 else "red")
+    return Text(show(value), "red" if name == "failed" else "")

@@ -1,0 +1,1 @@
+"""The agents' processes, and the metered relay between them."""

@@ -1,0 +1,26 @@
+"""An agent as the channel sees it, be it a process or a recording."""
+
+from abc import ABC, abstractmethod
+from typing import TypeVar
+
+from protocol.agent import Report
+from protocol.control import Control, Spoke
+from protocol.framing import Frames
+
+Expected = TypeVar("Expected", bound=Control)
+
+
+class Peer(ABC):
+    @abstractmethod
+    def call(
+        self, command: Control, expect: type[Expected], report: Report | None = None
+    ) -> Expected:
+        """Give a command and wait for its reply. A failure is raised as a `TrialError`."""
+
+    @abstractmethod
+    def speak(self) -> tuple[Frames, Spoke]:
+        """Give it a turn, and take what it puts on the link."""
+
+    @abstractmethod
+    def listen(self, frames: Frames) -> float:
+        """Hand it a message. Returns the seconds that it took to take it in."""

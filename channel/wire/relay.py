@@ -1,0 +1,118 @@
+"""The link: every message in either direction is checked, metered, paced and recorded here."""
+
+import time
+from collections.abc import Callable
+
+from channel.wire.peer import Peer
+from protocol.errors import ProtocolError
+from protocol.framing import ZMTP_HANDSHAKE_BYTES, Frames, wire_bytes
+from protocol.messages import CacheChunk, CacheHeader, Hello, Message, Role
+from protocol.order import Order, fetched_bytes
+from study.link import Link
+from study.record.events import Crossed, Event, Noted
+
+Emit = Callable[[Event], None]
+Keep = Callable[[Frames, int], str | None]
+"""Stores a message of a payload of about so many bytes, if it will, and gives its digest."""
+
+_PREVIEW_CHARACTERS = 1500
+
+
+class Relay:
+    def __init__(self, sender: Peer, receiver: Peer, link: Link, emit: Emit, keep: Keep) -> None:
+        self._peers: dict[Role, Peer] = {"sender": sender, "receiver": receiver}
+        self._link, self._emit, self._keep = link, emit, keep
+        self.words_sent: list[str] = []
+        """The text that has gone down, or whose rows have, since this was last cleared."""
+
+    def handshake(self) -> int:
+        """Let the agents greet each other. Returns the bytes, which belong to no method."""
+        total = 0
+        for speaker in ("receiver", "sender"):
+            frames, _ = self._peers[speaker].speak()
+            hello = Message.decode(frames)
+            if not isinstance(hello, Hello):
+                raise ProtocolError(f"the {speaker} began with a {hello.kind}, not a greeting")
+            hello.check(speaker)
+            self._peers[_other(speaker)].listen(frames)
+            total += ZMTP_HANDSHAKE_BYTES + wire_bytes(frames)
+        return total
+
+    def start_trial(self, order: Order) -> None:
+        self._order = order
+        self._crossed = 0
+        self._latest: dict[Role, int] = {}
+        self._pieces = self._pieces_done = 0
+        self.words_sent.clear()
+
+    def deliver(self, question: int | None) -> None:
+        """Relay what the sender has to say, to its end."""
+        message = self.relay("sender", question)
+        while message and message.more:
+            if not (message := self.relay("sender", question)):
+                raise ProtocolError("the sender stopped in the middle of a payload")
+
+    def relay(self, speaker: Role, question: int | None) -> Message | None:
+        """Give one agent a turn. If it speaks, the other takes the message in."""
+        frames, spoke = self._peers[speaker].speak()
+        if spoke.kept:
+            self.words_sent.append(spoke.kept.text)
+        if spoke.notes or spoke.kept:
+            kept = spoke.kept and spoke.kept.model_copy(update={"text": _excerpt(spoke.kept.text)})
+            self._emit(Noted(question=question, notes=spoke.notes, kept=kept))
+        if not frames:
+            return None
+        message, size, down = Message.decode(frames), wire_bytes(frames), speaker == "sender"
+        self._order.admit(speaker, message)
+        text = message.text_carried()
+        if down and text is not None:
+            self.words_sent.append(text)
+        progress = self._progress(message)
+        digest = self._keep(frames, size * self._pieces if progress else size) if down else None
+        if self._link.pace:
+            self._hold(size, down, last=not message.more)
+        taking_s = 0.0
+        try:
+            taking_s = self._peers[_other(speaker)].listen(frames)
+        finally:  # It crossed, even if it was then refused.
+            self._emit(
+                Crossed(
+                    down=down,
+                    kind=message.kind,
+                    bytes=size,
+                    question=question,
+                    waited_for=self._latest.get(_other(speaker)),
+                    making=spoke.work,
+                    taking_s=taking_s,
+                    fetched_bytes=fetched_bytes(message),
+                    progress=progress,
+                    preview=_excerpt(message.preview() if text is None else text),
+                    digest=digest,
+                )
+            )
+        self._latest[speaker], self._crossed = self._crossed, self._crossed + 1
+        return message
+
+    def _progress(self, message: Message) -> float | None:
+        if isinstance(message, CacheHeader):
+            self._pieces, self._pieces_done = message.pieces, 0
+        elif isinstance(message, CacheChunk) and self._pieces:
+            self._pieces_done += not message.partial
+            return min((self._pieces_done + message.partial / 2) / self._pieces, 1)
+        return None
+
+    def _hold(self, size: int, down: bool, last: bool) -> None:
+        """Chunks follow each other down a real link, so its delay shows once, after the last."""
+        rate = self._link.bandwidth if down else self._link.up
+        time.sleep(size * 8 / rate + (self._link.rtt / 2 if last else 0))
+
+
+def _other(role: Role) -> Role:
+    return "receiver" if role == "sender" else "sender"
+
+
+def _excerpt(text: str) -> str:
+    left_out = len(text) - _PREVIEW_CHARACTERS
+    return (
+        text if left_out <= 0 else f"{text[:_PREVIEW_CHARACTERS]}… [{left_out:,} more characters]"
+    )

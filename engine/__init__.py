@@ -1,0 +1,1 @@
+"""Running a model, and the mathematics of its cache."""

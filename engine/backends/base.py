@@ -1,0 +1,74 @@
+"""What a back end must do. Model code is the library's; Baton supplies attention and the cache."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from engine.cache import Context, Layer
+
+
+@dataclass(eq=False)
+class Group:
+    """Sequences that follow one context. Their own rows lie together, in the order fed."""
+
+    context: Context
+    owners: Tensor = field(default_factory=lambda: torch.empty(0, dtype=torch.long))
+    """For each own row, its sequence, or -1 once it has been taken back."""
+    rows: dict[int, tuple[Any, Any]] = field(default_factory=dict)
+    """Own keys and values by layer, as the back end's arrays."""
+    imported: Any = None
+    """The context in the back end's arrays, if it needs a copy."""
+
+
+@dataclass(frozen=True)
+class Stretch:
+    """The tokens of a pass that belong to one group."""
+
+    group: Group
+    tokens: slice
+    visible: Tensor
+    """bool [tokens, own rows]: which of the group's own rows each token sees."""
+
+
+@dataclass(frozen=True)
+class Pass:
+    """One forward pass: many sequences' tokens as a single stream, so that nothing is padded."""
+
+    ids: list[int]
+    positions: list[int]
+    stretches: list[Stretch]
+    wanted: list[int]
+    """The tokens whose logits are returned."""
+    queries: list[Tensor] | None = None
+    """If given, receives each layer's scaled queries, [query_heads, tokens, head_dim]."""
+
+
+class Backend(ABC):
+    name: str
+    device: str
+    dtype: torch.dtype
+    attends_packed = False
+
+    @property
+    def cache_device(self) -> str:
+        """Where the torch tensors of its caches live."""
+        return "cpu"
+
+    @abstractmethod
+    def run(self, forward: Pass) -> Tensor:
+        """Add the tokens to their groups' rows, and return logits [wanted, vocabulary]."""
+
+    @abstractmethod
+    def export(self, group: Group) -> list[Layer]:
+        """The group's own rows."""
+
+    @abstractmethod
+    def run_native(self, ids: Sequence[int], state: Any, keep: int) -> tuple[Tensor, Any]:
+        """One sequence on the library's own attention: the last `keep` logits, and the state."""
+
+    def synchronize(self) -> None:  # noqa: B027 (only a back end that queues work needs it)
+        """Wait for queued work, so that a clock can be read."""

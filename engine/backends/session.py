@@ -1,0 +1,143 @@
+"""Many sequences decoded together, each after its own or a shared context."""
+
+import copy
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import groupby
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+
+from engine.backends.base import Backend, Group, Pass, Stretch
+from engine.cache import Cache, Context, NativeCache, next_position
+
+# Products are at full speed by this many tokens, and the activations still fit a CPU's cache.
+PASS_TOKENS = 512
+# Each token is masked against all its group's own rows, so large groups waste attention.
+GROUP_SEQUENCES = 12
+
+
+class Session(ABC):
+    """Sequences are numbered as their contexts were given. No context is ever changed."""
+
+    def __init__(self, backend: Backend, contexts: Sequence[Context]) -> None:
+        self._backend = backend
+        self._contexts = contexts
+        self._fed: list[list[int]] = [[] for _ in contexts]
+
+    @abstractmethod
+    def feed(self, tokens: Mapping[int, Sequence[int]], *, every: bool = False) -> Tensor:
+        """Append tokens to sequences. Returns the logits after each one's last or `every` token.
+
+        The rows are in order of sequence number, then of token.
+        """
+
+    @abstractmethod
+    def rewind(self, sequence: int, length: int) -> None:
+        """Take back all but the first `length` tokens fed to a sequence."""
+
+    @abstractmethod
+    def export(self) -> Cache | NativeCache:
+        """What a session of one sequence has been fed, as a part to follow its context."""
+
+
+class _Token(NamedTuple):
+    sequence: int
+    id: int
+    position: int
+    wanted: bool
+
+
+class SharedSession(Session):
+    """One stream of tokens through Baton's own attention."""
+
+    def __init__(self, backend: Backend, contexts: Sequence[Context]) -> None:
+        super().__init__(backend, contexts)
+        self._groups: list[Group] = []
+        for context, sharers in groupby(contexts):
+            for number, _ in enumerate(sharers):
+                fresh = number % GROUP_SEQUENCES == 0
+                self._groups.append(Group(context) if fresh else self._groups[-1])
+
+    def feed(self, tokens: Mapping[int, Sequence[int]], *, every: bool = False) -> Tensor:
+        stream = list(self._stream(tokens, every))
+        passes = -(-len(stream) // PASS_TOKENS)
+        size = -(-len(stream) // passes)
+        starts = range(0, len(stream), size)
+        return torch.cat([self._backend.run(self._plan(stream[at : at + size])) for at in starts])
+
+    def queries(self, ids: Sequence[int]) -> list[Tensor]:
+        """Feed the first sequence, and return each layer's scaled queries."""
+        queries: list[Tensor] = []
+        self._backend.run(self._plan(list(self._stream({0: ids}, every=False)), queries))
+        return queries
+
+    def rewind(self, sequence: int, length: int) -> None:
+        owners = self._groups[sequence].owners
+        owners[(owners == sequence).nonzero()[length:]] = -1
+        del self._fed[sequence][length:]
+
+    def export(self) -> Cache:
+        layers = tuple(self._backend.export(self._groups[0]))
+        return Cache(layers, next_position(self._contexts[0]) + len(self._fed[0]))
+
+    def _stream(self, tokens: Mapping[int, Sequence[int]], every: bool) -> Iterator[_Token]:
+        for sequence, ids in sorted(tokens.items()):
+            start = next_position(self._contexts[sequence]) + len(self._fed[sequence])
+            self._fed[sequence] += ids
+            for at, token in enumerate(ids):
+                yield _Token(sequence, token, start + at, every or at == len(ids) - 1)
+
+    def _plan(self, tokens: list[_Token], queries: list[Tensor] | None = None) -> Pass:
+        stretches, start = [], 0
+        for group, members in groupby(tokens, lambda token: self._groups[token.sequence]):
+            new = torch.tensor([token.sequence for token in members])
+            earlier = len(group.owners)
+            group.owners = torch.cat([group.owners, new])
+            visible = (new[:, None] == group.owners).tril(earlier)
+            stretches.append(Stretch(group, slice(start, start + len(new)), visible))
+            start += len(new)
+        return Pass(
+            ids=[token.id for token in tokens],
+            positions=[token.position for token in tokens],
+            stretches=stretches,
+            wanted=[at for at, token in enumerate(tokens) if token.wanted],
+            queries=queries,
+        )
+
+
+class NativeSession(Session):
+    """One sequence after another on the library's own attention, for every other architecture."""
+
+    def __init__(self, backend: Backend, contexts: Sequence[Context]) -> None:
+        super().__init__(backend, contexts)
+        self._states: dict[int, Any] = {}
+
+    def feed(self, tokens: Mapping[int, Sequence[int]], *, every: bool = False) -> Tensor:
+        logits = []
+        for sequence, ids in sorted(tokens.items()):
+            self._fed[sequence] += ids
+            new = ids
+            if sequence not in self._states:
+                self._states[sequence] = self._initial_state(sequence)
+                new = self._fed[sequence]
+            last, self._states[sequence] = self._backend.run_native(
+                new, self._states[sequence], keep=len(ids) if every else 1
+            )
+            logits.append(last)
+        return torch.cat(logits)
+
+    def rewind(self, sequence: int, length: int) -> None:
+        # Recurrent state cannot be cut back, so what stays is read again.
+        del self._fed[sequence][length:]
+        self._states.pop(sequence, None)
+
+    def export(self) -> NativeCache:
+        return NativeCache(self._states[0], next_position(self._contexts[0]) + len(self._fed[0]))
+
+    def _initial_state(self, sequence: int) -> Any:
+        match self._contexts[sequence]:
+            case (*_, NativeCache(state=state)):
+                return copy.deepcopy(state)
+        return None

@@ -1,0 +1,163 @@
+"""Models from transformers, on torch."""
+
+import inspect
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+from transformers import AttentionInterface, AutoModelForCausalLM
+
+from engine.backends.base import Backend, Group, Pass, Stretch
+from engine.cache import Cache, Layer
+from engine.checkpoint import Checkpoint
+from protocol.control import DtypeName
+from protocol.errors import InputError
+
+_ATTENTION = "baton"
+
+
+class TorchBackend(Backend):
+    name = "torch"
+
+    def __init__(self, checkpoint: Checkpoint, device: str, dtype: DtypeName) -> None:
+        if hasattr(checkpoint.config, "quantization"):
+            raise InputError(
+                f"{checkpoint.name} is quantized for MLX, and torch cannot load it: use "
+                "`backend: mlx`, and name its unquantized twin in `fit_with:` for fitting"
+            )
+        self.device = choose_device(device)
+        self.dtype = _native_dtype(self.device) if dtype == "auto" else getattr(torch, dtype)
+        AttentionInterface.register(_ATTENTION, _attend)
+        model, loading = AutoModelForCausalLM.from_pretrained(
+            checkpoint.folder,
+            dtype=self.dtype,
+            attn_implementation=None if checkpoint.cache_obstacle else _ATTENTION,
+            trust_remote_code=False,
+            use_safetensors=True,
+            output_loading_info=True,
+        )
+        if missing := sorted(loading["missing_keys"]):
+            raise InputError(f"{checkpoint.name} lacks {len(missing)} weights, as {missing[0]}")
+        self._model = model.to(self.device).eval().requires_grad_(False)
+        # Architectures and releases of transformers differ in what they call their state.
+        arguments = inspect.signature(model.forward).parameters
+        self._state_name = next(
+            name for name in ("cache", "cache_params", "past_key_values") if name in arguments
+        )
+
+    @property
+    def cache_device(self) -> str:
+        return self.device
+
+    def run(self, forward: Pass) -> Tensor:
+        logits: Tensor = self._model(
+            input_ids=self._tensor(forward.ids)[None],
+            position_ids=self._tensor(forward.positions)[None],
+            logits_to_keep=self._tensor(forward.wanted),
+            use_cache=False,
+            baton_pass=forward,
+            baton_masks={},
+        ).logits
+        return logits[0]
+
+    def export(self, group: Group) -> list[Layer]:
+        return [Layer(keys, values) for keys, values in group.rows.values()]
+
+    def run_native(self, ids: Sequence[int], state: Any, keep: int) -> tuple[Tensor, Any]:
+        output = self._model(
+            input_ids=self._tensor(ids)[None],
+            use_cache=True,
+            logits_to_keep=keep,
+            **{self._state_name: state},
+        )
+        return output.logits[0, -keep:], getattr(output, self._state_name)
+
+    def synchronize(self) -> None:
+        if self.device != "cpu":
+            torch.accelerator.synchronize(self.device)
+
+    def _tensor(self, integers: Sequence[int]) -> Tensor:
+        return torch.tensor(integers, dtype=torch.long, device=self.device)
+
+
+def choose_device(device: str) -> str:
+    if device == "auto":
+        return "cuda" if torch.cuda.is_available() else "cpu"
+    try:
+        torch.empty(1, device=device)
+    except (RuntimeError, AssertionError) as error:
+        reason = str(error).partition("\n")[0]
+        raise InputError(f"torch cannot use the device {device}: {reason}") from error
+    return device
+
+
+def _native_dtype(device: str) -> torch.dtype:
+    """bfloat16 where the hardware has it. Emulated, it is slower than float32."""
+    if device.startswith("cuda"):
+        native = torch.cuda.is_bf16_supported(including_emulation=False)
+    else:
+        native = device != "cpu" or torch.cpu._is_avx512_bf16_supported()
+    return torch.bfloat16 if native else torch.float32
+
+
+def _attend(
+    module: Any,
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    attention_mask: None,
+    *,
+    scaling: float,
+    baton_pass: Pass,
+    baton_masks: dict[Group, Tensor],
+    **_: Any,
+) -> tuple[Tensor, None]:
+    """Attention of one layer for a whole pass. The arguments are [1, heads, tokens, head_dim]."""
+    if baton_pass.queries is not None:
+        baton_pass.queries.append(query[0] * scaling)
+    index, heads, head_dim = module.layer_idx, key.shape[1], key.shape[3]
+    outputs = []
+    for stretch in baton_pass.stretches:
+        group, tokens = stretch.group, stretch.tokens
+        keys, values = key[0, :, tokens], value[0, :, tokens]
+        if index in group.rows:
+            earlier_keys, earlier_values = group.rows[index]
+            keys, values = (
+                torch.cat([earlier_keys, keys], 1),
+                torch.cat([earlier_values, values], 1),
+            )
+        group.rows[index] = keys, values
+        shared = [part.layers[index] for part in group.context if isinstance(part, Cache)]
+        # Joined for this layer only: a lasting copy would double the memory of the cache.
+        keys = torch.cat([*(layer.keys for layer in shared), keys], 1)
+        values = torch.cat([*(layer.values for layer in shared), values], 1)
+        if group not in baton_masks:
+            baton_masks[group] = _mask(stretch, query, repeats=query.shape[1] // heads)
+        mask = _with_bias(baton_masks[group][:, -keys.shape[1] :], shared, heads)
+        # The query heads of a key-value head go in as extra tokens, which spares repeating keys.
+        folded = query[:, :, tokens].reshape(1, heads, -1, head_dim)
+        output = functional.scaled_dot_product_attention(
+            folded, keys[None], values[None], attn_mask=mask, scale=scaling
+        )
+        outputs.append(output.reshape(1, query.shape[1], -1, head_dim).transpose(1, 2))
+    return torch.cat(outputs, 1), None
+
+
+def _mask(stretch: Stretch, like: Tensor, repeats: int) -> Tensor:
+    """An additive mask as wide as the longest layer. A shorter layer takes its right end."""
+    parts = [part for part in stretch.group.context if isinstance(part, Cache)]
+    shared_rows = sum(max(layer.rows for layer in part.layers) for part in parts)
+    own = torch.where(stretch.visible, 0, -torch.inf).to(like)
+    return functional.pad(own.repeat(repeats, 1), (shared_rows, 0))
+
+
+def _with_bias(mask: Tensor, shared: list[Layer], heads: int) -> Tensor:
+    if all(layer.bias is None for layer in shared):
+        return mask
+    bias = torch.cat(
+        [mask.new_zeros(heads, each.rows) if each.bias is None else each.bias for each in shared], 1
+    )
+    bias = functional.pad(bias.to(mask), (0, mask.shape[1] - bias.shape[1]))
+    return (mask + bias[:, None])[None]

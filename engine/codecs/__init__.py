@@ -1,0 +1,1 @@
+"""Turning a cache into bytes and back."""

@@ -1,0 +1,107 @@
+"""What a codec must do. A codec is its settings, which travel in the transfer's header."""
+
+import math
+from abc import abstractmethod
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import torch
+from torch import Tensor
+
+from engine.cache import Cache, Layer
+from engine.fitting.artefact import Artefact
+from engine.rope import Rope
+from protocol.errors import ProtocolError
+from protocol.framing import Record
+from protocol.messages import CacheHeader
+
+Piece = Sequence[Tensor]
+"""Arrays that are sent end to end, and decoded together as soon as they have all arrived."""
+
+
+@dataclass(frozen=True)
+class Site:
+    """What the end that codes or decodes has at hand."""
+
+    rope: Rope
+    dtype: torch.dtype
+    device: str
+    artefacts: Mapping[str, Artefact]
+    """By digest."""
+    attends_packed: bool = False
+
+
+class Cursor:
+    """Reads a piece's arrays back, and refuses a piece that is too short or too long."""
+
+    def __init__(self, data: bytearray) -> None:
+        self._data = data
+        self._at = 0
+
+    def take(self, dtype: torch.dtype, *shape: int) -> Tensor:
+        size = math.prod(shape) * dtype.itemsize
+        if size > self.remaining:
+            raise ProtocolError("a cache chunk is too short for the shape in its header")
+        if size == 0:
+            return torch.empty(shape, dtype=dtype)
+        data = torch.frombuffer(self._data, dtype=torch.uint8, count=size, offset=self._at)
+        aligned = data.clone() if self._at % dtype.itemsize else data
+        self._at += size
+        array = aligned.view(dtype).reshape(shape)
+        if array.is_floating_point() and not all(end.isfinite() for end in array.aminmax()):
+            raise ProtocolError("a cache chunk holds a number that is not finite")
+        return array
+
+    @property
+    def remaining(self) -> int:
+        return len(self._data) - self._at
+
+
+class Codec(Record):
+    name: ClassVar[str]
+    registry: ClassVar[dict[str, type["Codec"]]] = {}
+
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+        if "name" in vars(cls):
+            cls.registry[cls.name] = cls
+
+    @abstractmethod
+    def count_pieces(self, rows: Sequence[int]) -> int:
+        """How many pieces a cache with these rows in each layer makes."""
+
+    @abstractmethod
+    def encode(self, cache: Cache, header: CacheHeader, site: Site) -> Iterator[Piece]: ...
+
+    @abstractmethod
+    def decode(self, index: int, piece: Cursor, header: CacheHeader, site: Site) -> Any: ...
+
+    def assemble(self, decoded: list[Any]) -> list[Any]:
+        """The layers, from what `decode` made of each piece."""
+        return decoded
+
+
+class LayerCodec(Codec):
+    """A codec whose pieces are the layers."""
+
+    def count_pieces(self, rows: Sequence[int]) -> int:
+        return len(rows)
+
+    def encode(self, cache: Cache, header: CacheHeader, site: Site) -> Iterator[Piece]:
+        dtype = wire_dtype(header)
+        for index, layer in enumerate(cache.layers):
+            yield self.encode_layer(Layer(layer.keys.to(dtype), layer.values.to(dtype)), index)
+
+    @abstractmethod
+    def encode_layer(self, layer: Layer, index: int) -> Piece:
+        """The layer comes in 16-bit floats, and any float sent must be of the same type."""
+
+
+def wire_dtype(header: CacheHeader) -> torch.dtype:
+    dtype: torch.dtype = getattr(torch, header.dtype)
+    return dtype
+
+
+def dense_layer(keys: Tensor, values: Tensor, site: Site) -> Layer:
+    return Layer(keys.to(site.device, site.dtype), values.to(site.device, site.dtype))

@@ -1,0 +1,45 @@
+"""Keys and values quantized token by token, in MLX's packed layout."""
+
+from typing import Literal
+
+import torch
+
+from engine.affine import Packed, dequantize, quantize
+from engine.cache import Layer, PackedLayer
+from engine.codecs.base import Cursor, LayerCodec, Piece, Site, dense_layer, wire_dtype
+from protocol.errors import ProtocolError
+from protocol.messages import CacheHeader
+
+Bits = Literal[2, 3, 4, 5, 6, 8]
+GroupSize = Literal[32, 64, 128]
+
+
+class PackedCodec(LayerCodec):
+    name = "packed"
+
+    key_bits: Bits
+    value_bits: Bits
+    key_group: GroupSize
+    value_group: GroupSize
+
+    def encode_layer(self, layer: Layer, index: int) -> Piece:
+        keys = quantize(layer.keys, self.key_bits, self.key_group)
+        values = quantize(layer.values, self.value_bits, self.value_group)
+        return keys.words, keys.scales, keys.biases, values.words, values.scales, values.biases
+
+    def decode(
+        self, index: int, piece: Cursor, header: CacheHeader, site: Site
+    ) -> Layer | PackedLayer:
+        heads, rows, width = header.heads, header.rows[index], header.head_dim
+
+        def take(bits: int, group: int) -> Packed:
+            if width % group:
+                raise ProtocolError(f"groups of {group} do not divide a head of {width}")
+            words = piece.take(torch.int32, heads, rows, width * bits // 32)
+            scales, biases = piece.take(wire_dtype(header), 2, heads, rows, width // group)
+            return Packed(words, scales, biases, bits, group)
+
+        keys, values = take(self.key_bits, self.key_group), take(self.value_bits, self.value_group)
+        if site.attends_packed:
+            return PackedLayer(keys, values)
+        return dense_layer(dequantize(keys), dequantize(values), site)

@@ -1,0 +1,17 @@
+"""The cache as it is, in 16-bit floats."""
+
+from engine.cache import Layer
+from engine.codecs.base import Cursor, LayerCodec, Piece, Site, dense_layer, wire_dtype
+from protocol.messages import CacheHeader
+
+
+class RawCodec(LayerCodec):
+    name = "raw"
+
+    def encode_layer(self, layer: Layer, index: int) -> Piece:
+        return layer.keys, layer.values
+
+    def decode(self, index: int, piece: Cursor, header: CacheHeader, site: Site) -> Layer:
+        shape = header.heads, header.rows[index], header.head_dim
+        keys, values = piece.take(wire_dtype(header), 2, *shape)
+        return dense_layer(keys, values, site)

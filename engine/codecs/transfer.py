@@ -1,0 +1,93 @@
+"""A cache as messages: one header, then its codec's pieces in checksummed chunks."""
+
+import zlib
+from collections.abc import Iterator
+from typing import Any
+
+import torch
+from pydantic import ValidationError
+
+from engine.cache import Cache, PackedCache, PackedLayer
+from engine.codecs import packed, raw  # noqa: F401 (each registers its codec)
+from engine.codecs.base import Codec, Cursor, Site
+from protocol.errors import ProtocolError, TrialError, first_fault
+from protocol.messages import CacheChunk, CacheHeader, Message
+
+CHUNK_BYTES = 4 * 2**20
+
+
+def cache_messages(cache: Cache, codec: Codec, site: Site) -> Iterator[Message]:
+    """Each piece is coded only when its first chunk is due."""
+    if any(layer.bias is not None for layer in cache.layers):
+        raise TrialError(f"the {codec.name} codec cannot carry a cache's attention bias")
+    keys = cache.layers[0].keys
+    rows = tuple(layer.rows for layer in cache.layers)
+    header = CacheHeader(
+        more=True,
+        fingerprint=cache.fingerprint,
+        codec=codec.name,
+        settings=codec.model_dump(exclude_defaults=True),
+        dtype="bfloat16" if keys.dtype == torch.bfloat16 else "float16",
+        heads=keys.shape[0],
+        head_dim=keys.shape[2],
+        rows=rows,
+        next_position=cache.next_position,
+        after_opening=cache.after_opening,
+        pieces=codec.count_pieces(rows),
+    )
+    yield header
+    checksum = _checksum(header)
+    for number, piece in enumerate(codec.encode(cache, header, site), start=1):
+        joined = torch.cat([array.contiguous().flatten().view(torch.uint8) for array in piece])
+        data = joined.cpu().numpy().data
+        for start in range(0, len(data), CHUNK_BYTES):
+            chunk = data[start : start + CHUNK_BYTES]
+            checksum = zlib.crc32(chunk, checksum)
+            partial = start + CHUNK_BYTES < len(data)
+            more = partial or number < header.pieces
+            yield CacheChunk(more=more, partial=partial, checksum=checksum, buffers=(chunk,))
+
+
+class Arrival:
+    """A cache on its way in. Each piece is decoded as soon as it is whole."""
+
+    def __init__(self, header: CacheHeader, site: Site) -> None:
+        if header.codec not in Codec.registry:
+            raise ProtocolError(f"the cache is in an unknown codec, {header.codec!r:.40}")
+        try:
+            self._codec = Codec.registry[header.codec].model_validate(header.settings)
+        except ValidationError as error:
+            raise ProtocolError(f"the cache's codec is misset: {first_fault(error)}") from error
+        if header.pieces != self._codec.count_pieces(header.rows):
+            raise ProtocolError(f"the cache's rows do not make {header.pieces} pieces")
+        self._header = header
+        self._site = site
+        self._checksum = _checksum(header)
+        self._piece = bytearray()
+        self._decoded: list[Any] = []
+
+    def add(self, chunk: CacheChunk) -> Cache | PackedCache | None:
+        """Take the next chunk. Returns the cache once it is complete."""
+        index, header = len(self._decoded), self._header
+        for buffer in chunk.buffers:
+            self._checksum = zlib.crc32(buffer, self._checksum)
+            self._piece += buffer
+        if chunk.checksum != self._checksum:
+            raise ProtocolError(f"the cache is corrupt: piece {index + 1} fails its checksum")
+        if chunk.partial:
+            return None
+        piece, self._piece = Cursor(self._piece), bytearray()
+        self._decoded.append(self._codec.decode(index, piece, header, self._site))
+        if piece.remaining:
+            raise ProtocolError("a cache chunk is too long for the shape in its header")
+        if index + 1 < header.pieces:
+            return None
+        layers = tuple(self._codec.assemble(self._decoded))
+        self._decoded.clear()
+        if isinstance(layers[0], PackedLayer):
+            return PackedCache(layers, header.next_position)
+        return Cache(layers, header.next_position, header.fingerprint, header.after_opening)
+
+
+def _checksum(header: CacheHeader) -> int:
+    return zlib.crc32(header.encode()[0])

@@ -1,0 +1,1 @@
+"""What is fitted once and kept: artefacts, and how they are made."""

@@ -1,0 +1,98 @@
+"""What fitting has to work with: the two models, and calibration text cut into windows."""
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import cache
+from itertools import chain, islice, zip_longest
+from typing import TypeVar
+
+import torch
+
+from engine.cache import Cache, Context
+from engine.decoding import Sampler, decode
+from engine.fitting.seeds import SEEDS
+from engine.model import Model
+from engine.prompt import Prompt
+from protocol.control import ModelSpec
+from protocol.errors import InputError
+
+Item = TypeVar("Item")
+
+WINDOW_TOKENS = 512
+_SAMPLE_TOKENS = 128
+_SAMPLE_BATCH = 64
+
+
+class Workshop:
+    def __init__(
+        self,
+        sender: ModelSpec,
+        receiver: ModelSpec,
+        calibration: Sequence[str],
+        report: Callable[[str], None],
+    ) -> None:
+        self._specs = sender, receiver
+        self._calibration = calibration
+        self._report = report
+        self._load = cache(Model)
+        self._opening = cache(lambda model: model.extend((), self.prompt.opening))
+
+    @property
+    def sender(self) -> Model:
+        return self._load(self._specs[0])
+
+    @property
+    def receiver(self) -> Model:
+        return self._load(self._specs[1])
+
+    @property
+    def prompt(self) -> Prompt:
+        return Prompt(self.receiver.checkpoint)
+
+    def read(self, model: Model, ids: Sequence[int]) -> tuple[Context, Cache]:
+        """The receiver's opening, and the rows of a text that follows it."""
+        *opening, rows = model.extend(self._opening(model), ids)
+        assert isinstance(rows, Cache)
+        return tuple(opening), rows
+
+    def windows(self, tokens: int) -> list[list[int]]:
+        """About this many tokens, taken from each calibration text in turn, or sampled."""
+        if not self._calibration:
+            return self._sample(tokens)
+        encode = self.receiver.checkpoint.encode
+        texts = [_cut(encode(text)) for text in self._calibration]
+        windows, total = [], 0
+        for window in filter(None, chain.from_iterable(zip_longest(*texts))):
+            windows.append(window)
+            if (total := total + len(window)) >= tokens:
+                break
+        if not windows:
+            raise InputError("the calibration text is empty")
+        return windows
+
+    def track(self, items: Sequence[Item], doing: str) -> Iterator[Item]:
+        for done, item in enumerate(items):
+            self._report(f"{doing}: {done} of {len(items)}")
+            yield item
+
+    def say(self, doing: str) -> None:
+        self._report(doing)
+
+    def _sample(self, tokens: int) -> list[list[int]]:
+        """Text that the receiver's model writes itself, from openings of many kinds."""
+        model, generator = self.receiver, torch.Generator().manual_seed(0)
+        opening = self._opening(model)
+        count = -(-tokens // _SAMPLE_TOKENS)
+        seeds = iter(model.checkpoint.encode(SEEDS[at % len(SEEDS)]) for at in range(count))
+        texts: list[list[int]] = []
+        while prompts := list(islice(seeds, _SAMPLE_BATCH)):
+            ends = model.checkpoint.end_tokens
+            writers = [Sampler(_SAMPLE_TOKENS, ends, generator) for _ in prompts]
+            for _ in decode(model.open([opening] * len(prompts)), prompts, writers):
+                written = sum(map(len, texts)) + sum(len(writer.tokens) for writer in writers)
+                self._report(f"writing calibration text: {written:,} of {tokens:,} tokens")
+            texts += [seed + writer.tokens for seed, writer in zip(prompts, writers, strict=True)]
+        return _cut(list(chain.from_iterable(texts)))
+
+
+def _cut(ids: list[int]) -> list[list[int]]:
+    return [ids[start : start + WINDOW_TOKENS] for start in range(0, len(ids), WINDOW_TOKENS)]

@@ -1,0 +1,69 @@
+"""A loaded model, whichever back end runs it."""
+
+import importlib.util
+import platform
+import sys
+from collections.abc import Sequence
+
+from torch import Tensor
+from transformers.utils import logging as transformers_logging
+
+from engine.backends.base import Backend
+from engine.backends.session import NativeSession, Session, SharedSession
+from engine.cache import Context, next_position
+from engine.checkpoint import Checkpoint
+from protocol.control import ModelSpec, Ready
+from protocol.errors import InputError
+
+_WARM_UP_TOKENS = 8
+
+
+class Model:
+    def __init__(self, spec: ModelSpec, checkpoint: Checkpoint | None = None) -> None:
+        transformers_logging.disable_progress_bar()
+        self.checkpoint = checkpoint or Checkpoint(spec)
+        self.backend = _load_backend(spec, self.checkpoint)
+        self.shares_contexts = self.checkpoint.cache_obstacle is None
+        # The first pass pages the weights in, which no method should be charged for.
+        self.extend((), [0] * _WARM_UP_TOKENS)
+
+    def open(self, contexts: Sequence[Context]) -> Session:
+        session = SharedSession if self.shares_contexts else NativeSession
+        return session(self.backend, contexts)
+
+    def extend(self, context: Context, ids: Sequence[int]) -> Context:
+        """Prefill: the context with one more part, made of these tokens."""
+        if not ids:
+            return context
+        self.checkpoint.check_fits("the text", next_position(context) + len(ids))
+        session = self.open([context])
+        session.feed({0: ids})
+        return (*context, session.export())
+
+    def queries(self, context: Context, ids: Sequence[int]) -> list[Tensor]:
+        """For each layer, what these tokens would ask of the context: [heads, tokens, head_dim]."""
+        return SharedSession(self.backend, [context]).queries(ids)
+
+    def describe(self, prompt: str = "") -> Ready:
+        return Ready(
+            model=self.checkpoint.name,
+            backend=self.backend.name,
+            device=self.backend.device,
+            dtype=str(self.backend.dtype).removeprefix("torch."),
+            prompt=prompt,
+        )
+
+
+def _load_backend(spec: ModelSpec, checkpoint: Checkpoint) -> Backend:
+    apple_silicon = sys.platform == "darwin" and platform.machine() == "arm64"
+    if spec.backend == "torch" or (spec.backend == "auto" and not apple_silicon):
+        from engine.backends.torch_backend import TorchBackend
+
+        return TorchBackend(checkpoint, spec.device, spec.dtype)
+    if not all(map(importlib.util.find_spec, ("mlx", "mlx_lm"))):
+        raise InputError(
+            "the mlx back end is not installed: in Baton's folder, pip install '.[mlx]'"
+        )
+    from engine.backends.mlx_backend import MlxBackend
+
+    return MlxBackend(checkpoint, spec.device, spec.dtype)

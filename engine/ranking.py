@@ -1,0 +1,29 @@
+"""BM25, for the sender's sentences and the receiver's labels alike."""
+
+import math
+from collections.abc import Sequence
+
+from rank_bm25 import BM25Okapi
+
+from protocol.words import words
+
+
+class _PositiveBM25(BM25Okapi):  # type: ignore[misc]
+    """Okapi's own IDF goes negative on a few short texts, and ranks a match below a miss."""
+
+    def _calc_idf(self, holders: dict[str, int]) -> None:
+        for word, count in holders.items():
+            self.idf[word] = math.log(1 + (self.corpus_size - count + 0.5) / (count + 0.5))
+
+
+class Ranker:
+    def __init__(self, texts: Sequence[str]) -> None:
+        corpus = [words(text) for text in texts]
+        self._bm25 = _PositiveBM25(corpus) if any(corpus) else None
+
+    def matches(self, question: str) -> list[int]:
+        """The texts that share a word with the question, best first, and earliest among equals."""
+        if self._bm25 is None:
+            return []
+        scores = self._bm25.get_scores(words(question))
+        return [int(at) for at in (-scores).argsort(kind="stable") if scores[at] > 0]

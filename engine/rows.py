@@ -1,0 +1,46 @@
+"""A cache as one vector for each token and layer, free of position: what maps and codecs learn."""
+
+from dataclasses import replace
+
+import torch
+from torch import Tensor
+
+from engine.cache import Cache, Layer
+from engine.rope import Rope
+
+
+def token_rows(cache: Cache, index: int, rope: Rope) -> Tensor:
+    """A layer as one vector for each token, [rows, 2 * heads * head_dim], with RoPE undone."""
+    layer = cache.layers[index]
+    keys = rope.rotate(layer.keys, -positions(cache), index)
+    return torch.cat([keys, layer.values.float()]).transpose(0, 1).flatten(1)
+
+
+def from_token_rows(rows: Tensor, at: Tensor, index: int, rope: Rope) -> Layer:
+    """The inverse of `token_rows`, for tokens at the given positions."""
+    head_dim = 2 * len(rope.frequencies)
+    keys, values = rows.unflatten(1, (-1, head_dim)).transpose(0, 1).chunk(2)
+    return Layer(rope.rotate(keys, at, index).to(rows.dtype), values)
+
+
+def positions(cache: Cache) -> Tensor:
+    """The position of each row, in a cache that holds the same tokens in every head."""
+    layer = cache.layers[0]
+    if layer.positions is None:
+        return torch.arange(cache.next_position - layer.rows, cache.next_position)
+    return layer.positions[0]
+
+
+def renumber(cache: Cache, start: int, rope: Rope) -> Cache:
+    """The same rows at consecutive positions, from `start`."""
+    old = positions(cache)
+    new = torch.arange(start, start + len(old), device=old.device)
+    layers = [
+        replace(
+            layer,
+            keys=rope.rotate(layer.keys, new - old, index).to(layer.keys.dtype),
+            positions=new.expand(len(layer.keys), -1),
+        )
+        for index, layer in enumerate(cache.layers)
+    ]
+    return replace(cache.with_layers(layers), next_position=start + len(old))

@@ -1,0 +1,1 @@
+"""What may cross between the processes, and in what order."""

@@ -1,0 +1,250 @@
+"""The unmetered commands that the channel gives an agent, and the agent's replies.
+
+Every command gets exactly one reply, which `Progress` packets may precede. No command to the
+receiver holds anything of the source, and no command to the sender holds a question. Agents report
+durations, never clock times.
+"""
+
+from typing import Any, ClassVar, Literal
+
+from pydantic import Field
+
+from protocol.framing import Packet, Record
+
+BackendName = Literal["auto", "torch", "mlx"]
+DtypeName = Literal["auto", "float32", "bfloat16", "float16"]
+Fact = bool | int | float | str
+Stop = Literal["end", "length"]
+
+
+class Control(Packet):
+    family: ClassVar[dict[str, type[Any]]] = {}
+
+
+class ModelSpec(Record):
+    name: str
+    folder: str
+    backend: BackendName = "auto"
+    device: str = "auto"
+    dtype: DtypeName = "auto"
+
+
+class StepSpec(Record):
+    name: str
+    settings: dict[str, str] = Field(default_factory=dict)
+    """As they were typed. The step converts each by its field's type."""
+
+
+class Setup(Control):
+    model: ModelSpec
+    instruction: str | None
+    answer_tokens: int
+    plugins: tuple[str, ...] = ()
+    artefacts: dict[str, str] = Field(default_factory=dict)
+    """Files, by the name of the recipe that made each."""
+
+
+class ReceiverSetup(Setup):
+    kind = "receiver_setup"
+
+    takes_caches: bool
+
+
+class SenderSetup(Setup):
+    kind = "sender_setup"
+
+    receiver: ModelSpec
+    methods: tuple[tuple[StepSpec, ...], ...]
+    downloads: dict[str, str] = Field(default_factory=dict)
+    """The folders of other models that steps need, by name."""
+
+
+class Ready(Control):
+    kind = "ready"
+
+    model: str
+    backend: str
+    device: str
+    dtype: str
+    prompt: str = ""
+
+
+class Fit(Control):
+    """To the fitter: make whatever these methods need and the artefact cache lacks."""
+
+    kind = "fit"
+
+    setup: SenderSetup
+    calibration: tuple[str, ...]
+    fit_with: dict[str, ModelSpec] = Field(default_factory=dict)
+    """Unquantized twins, by the role whose checkpoint they stand in for."""
+
+
+class ArtefactInfo(Record):
+    recipe: str
+    path: str
+    bytes: int
+    fit_s: float
+    cached: bool
+
+
+class Fitted(Control):
+    kind = "fitted"
+
+    artefacts: tuple[ArtefactInfo, ...]
+
+
+class Source(Control):
+    """To the sender: the document of the trials that follow."""
+
+    kind = "source"
+
+    text: str
+    decoy: str = ""
+    """Another document, for the control that sends the wrong one."""
+
+
+class SourceHeld(Control):
+    kind = "source_held"
+
+    tokens: int
+
+
+class StartMethod(Control):
+    kind = "start_method"
+
+    method: int
+
+
+class StartTrial(Control):
+    """To the receiver. `trial` only names the answers: it says nothing of the method."""
+
+    kind = "start_trial"
+
+    trial: int
+    aware: bool
+    kl: Literal["off", "reference", "compare"] = "off"
+
+
+class Pose(Control):
+    kind = "pose"
+
+    number: int
+    question: str
+
+
+class Speak(Control):
+    """Put your next message on the link, if you have one."""
+
+    kind = "speak"
+
+
+class Work(Record):
+    """Seconds of compute, by how early they could have been spent."""
+
+    read_s: float = 0
+    """The sender's prefill of the source."""
+    blind_s: float = 0
+    """Needs the source, but not the question."""
+    live_s: float = 0
+    """Cannot start before the question is asked."""
+
+
+class Note(Record):
+    step: str
+    facts: dict[str, Fact]
+
+
+class Kept(Record):
+    """Which parts of the source a cache holds. It goes to the record, not to the receiver."""
+
+    layers: tuple[str, ...]
+    """For each layer, a digit for each stretch of the source: 0 for none of it, 9 for all."""
+    text: str
+    """The tokens that at least half of the heads kept."""
+
+
+class Spoke(Control):
+    kind = "spoke"
+
+    sent: bool
+    work: Work
+    notes: tuple[Note, ...] = ()
+    kept: Kept | None = None
+
+
+class Listen(Control):
+    """Take one message from the link."""
+
+    kind = "listen"
+
+
+class Heard(Control):
+    kind = "heard"
+
+    seconds: float
+
+
+class Enqueue(Control):
+    """To the receiver: all that this question will get has arrived."""
+
+    kind = "enqueue"
+
+    time_first_token: bool
+
+
+class Enqueued(Control):
+    kind = "enqueued"
+
+    first_token_s: float
+    batch_full: bool
+    notes: tuple[Note, ...] = ()
+
+
+class AnswerQueue(Control):
+    kind = "answer_queue"
+
+
+class Reply(Record):
+    trial: int
+    question: int
+    text: str
+    tokens: int = 0
+    stop: Stop | None = None
+    """Why the reply ended, or None while it is being written."""
+    kl: float | None = None
+    kl_tokens: int = 0
+
+
+class Replies(Control):
+    kind = "replies"
+
+    replies: tuple[Reply, ...]
+
+
+class Progress(Control):
+    kind = "progress"
+
+    status: str = ""
+    replies: tuple[Reply, ...] = ()
+
+
+class Leave(Control):
+    kind = "leave"
+
+
+class Left(Control):
+    kind = "left"
+
+    peak_memory_bytes: int
+
+
+class Done(Control):
+    kind = "done"
+
+
+class Failed(Control):
+    kind = "failed"
+
+    error: str
+    bad_input: bool = False

@@ -1,0 +1,81 @@
+"""A packet is one msgpack header, then its raw buffers as frames of their own.
+
+The header is a map of `kind` and every field that differs from its default. Nothing is pickled,
+and whatever arrives is validated before it is used.
+"""
+
+from collections.abc import Sequence
+from typing import Any, ClassVar, Self
+
+import msgpack
+from pydantic import BaseModel, ConfigDict, Field, SkipValidation, ValidationError
+
+from protocol.errors import ProtocolError, first_fault
+
+Buffer = bytes | memoryview
+Frames = Sequence[Buffer]
+
+MAX_MESSAGE_BYTES = 64 * 2**20
+
+# What ZMTP 3.1 sends each way when two PAIR sockets meet: a greeting and a READY command.
+ZMTP_HANDSHAKE_BYTES = 92
+
+
+class Record(BaseModel):
+    """A frozen value that takes no field but its own."""
+
+    model_config = ConfigDict(
+        frozen=True,
+        extra="forbid",
+        allow_inf_nan=False,
+        arbitrary_types_allowed=True,
+        defer_build=True,
+    )
+
+
+class Packet(Record):
+    """The root of a family of packets. Each subclass that names a `kind` joins its family."""
+
+    kind: ClassVar[str]
+    family: ClassVar[dict[str, type[Any]]]
+
+    buffers: SkipValidation[tuple[Buffer, ...]] = Field(default=(), exclude=True, repr=False)
+
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+        if "kind" in vars(cls):
+            cls.family[cls.kind] = cls
+
+    def encode(self) -> list[Buffer]:
+        header = msgpack.packb({"kind": self.kind, **self.model_dump(exclude_defaults=True)})
+        frames = [header, *self.buffers]
+        _check_size(frames)
+        return frames
+
+    @classmethod
+    def decode(cls, frames: Frames) -> Self:
+        _check_size(frames)
+        try:
+            header = msgpack.unpackb(frames[0])
+        except (ValueError, msgpack.UnpackException) as error:
+            raise ProtocolError("a message's header is not valid msgpack") from error
+        kind = header.pop("kind", None) if isinstance(header, dict) else None
+        if not isinstance(kind, str) or kind not in cls.family:
+            raise ProtocolError(f"a message of unknown kind {kind!r:.40} arrived")
+        try:
+            packet: Self = cls.family[kind].model_validate({**header, "buffers": tuple(frames[1:])})
+        except ValidationError as error:
+            raise ProtocolError(f"a {kind} message is malformed: {first_fault(error)}") from error
+        return packet
+
+
+def wire_bytes(frames: Frames) -> int:
+    """What the frames take on a socket: ZMTP puts 2 bytes before a short one, 9 before a long."""
+    return sum(len(frame) + (2 if len(frame) < 256 else 9) for frame in frames)
+
+
+def _check_size(frames: Frames) -> None:
+    # ZeroMQ's own limit holds per frame and drops the connection without a word.
+    size = sum(len(frame) for frame in frames)
+    if size > MAX_MESSAGE_BYTES:
+        raise ProtocolError(f"a message of {size:,} bytes is over the limit, {MAX_MESSAGE_BYTES:,}")

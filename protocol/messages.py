@@ -1,0 +1,172 @@
+"""Everything that may cross the metered link."""
+
+from enum import Enum
+from typing import Annotated, Any, ClassVar, Literal, NamedTuple
+
+from pydantic import Field, NonNegativeInt, PositiveInt
+
+from protocol.compression import Compression, decompress
+from protocol.errors import ProtocolError
+from protocol.framing import Packet
+
+PROTOCOL_VERSION = 1
+
+Role = Literal["sender", "receiver"]
+WireFloat = Literal["float16", "bfloat16"]
+
+
+class Move(Enum):
+    """The part that a message plays in an exchange. `protocol.order` says when each is legal."""
+
+    HELLO = "hello"
+    QUESTION = "question"
+    PAYLOAD = "payload"
+    LOOKUP = "lookup"
+    SPAN = "span"
+
+
+class Message(Packet):
+    family: ClassVar[dict[str, type[Any]]] = {}
+    move: ClassVar[Move] = Move.PAYLOAD
+
+    more: bool = False
+    """Whether the payload goes on in another message."""
+
+    def text_carried(self) -> str | None:
+        """The words in this message, if it holds any."""
+        return None
+
+    def preview(self) -> str:
+        return self.text_carried() or ""
+
+
+class Hello(Message):
+    kind = "hello"
+    move = Move.HELLO
+
+    version: int
+    role: Role
+    fingerprint: str = ""
+    opening: tuple[NonNegativeInt, ...] = ()
+    """The tokens that the receiver's prompt starts with, for a sender that makes caches."""
+
+    def check(self, expected: Role) -> None:
+        if self.version != PROTOCOL_VERSION:
+            raise ProtocolError(
+                f"the {expected} speaks protocol version {self.version}, not {PROTOCOL_VERSION}"
+            )
+        if self.role != expected:
+            raise ProtocolError(f"a {self.role} connected where the {expected} was expected")
+
+
+class _Worded(Message):
+    text: str
+
+    def text_carried(self) -> str:
+        return self.text
+
+
+class Question(_Worded):
+    kind = "question"
+    move = Move.QUESTION
+
+
+class Text(_Worded):
+    kind = "text"
+
+
+class Summary(Text):
+    kind = "summary"
+
+
+class Evidence(Text):
+    kind = "evidence"
+
+
+class Answer(_Worded):
+    kind = "answer"
+
+    cut_off: bool = False
+
+
+class Compressed(Message):
+    kind = "compressed"
+
+    codec: Compression
+
+    def text_carried(self) -> str:
+        if len(self.buffers) != 1:
+            raise ProtocolError(f"compressed text came in {len(self.buffers)} buffers, not one")
+        return decompress(self.buffers[0], self.codec)
+
+
+class Reference(NamedTuple):
+    ref: NonNegativeInt
+    entity: str
+    attribute: str
+    start: NonNegativeInt
+    end: NonNegativeInt
+
+    @property
+    def label(self) -> str:
+        return f"{self.entity}: {self.attribute}"
+
+
+class Index(Message):
+    kind = "index"
+
+    references: tuple[Reference, ...]
+    max_lookups: NonNegativeInt
+    max_fetch_bytes: NonNegativeInt
+
+    def text_carried(self) -> str:
+        return "\n".join(reference.label for reference in self.references)
+
+
+class Lookup(Message):
+    kind = "lookup"
+    move = Move.LOOKUP
+
+    ref: NonNegativeInt
+    max_bytes: PositiveInt
+
+    def preview(self) -> str:
+        return f"reference {self.ref}, up to {self.max_bytes:,} bytes"
+
+
+class Span(_Worded):
+    kind = "span"
+    move = Move.SPAN
+
+
+class CacheHeader(Message):
+    """Opens a cache transfer. It describes the rows, and holds neither tokens nor text."""
+
+    kind = "cache"
+
+    fingerprint: str
+    codec: str
+    settings: dict[str, int | float | str] = Field(default_factory=dict)
+    dtype: WireFloat
+    heads: PositiveInt
+    head_dim: PositiveInt
+    rows: Annotated[tuple[PositiveInt, ...], Field(min_length=1)]
+    """One count for each layer."""
+    next_position: PositiveInt
+    after_opening: bool = True
+    pieces: PositiveInt
+    """How many pieces the codec makes, each decoded as it arrives."""
+
+    def preview(self) -> str:
+        fewest, most = min(self.rows), max(self.rows)
+        rows = f"{most:,}" if fewest == most else f"{fewest:,}–{most:,}"
+        return f"{self.codec}: {len(self.rows)} layers × {self.heads} heads × {rows} rows"
+
+
+class CacheChunk(Message):
+    kind = "chunk"
+
+    checksum: NonNegativeInt
+    """CRC-32 of the header and of every chunk up to and including this one."""
+    partial: bool = False
+    """Whether the next chunk continues the same piece of the codec's output."""

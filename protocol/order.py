@@ -1,0 +1,66 @@
+"""The legal order of an exchange, and its caps.
+
+Invariants: a blind sender is never sent a question; a span only ever answers a lookup; and no
+question draws more lookups or fetched bytes than its caps allow.
+"""
+
+from enum import Enum
+
+from protocol.errors import ProtocolError
+from protocol.framing import Record
+from protocol.messages import Message, Move, Role, Span
+
+
+class Caps(Record):
+    """What the receiver may fetch for one question."""
+
+    lookups: int = 0
+    fetch_bytes: int = 0
+
+
+class Stage(Enum):
+    UNASKED = "before the question"
+    SENDING = "while a payload was due"
+    DELIVERED = "after the payload"
+    LOOKING_UP = "while a span was due"
+
+
+_NEXT_STAGE: dict[tuple[Stage, Role, Move], Stage] = {
+    (Stage.UNASKED, "receiver", Move.QUESTION): Stage.SENDING,
+    (Stage.SENDING, "sender", Move.PAYLOAD): Stage.DELIVERED,
+    (Stage.DELIVERED, "receiver", Move.LOOKUP): Stage.LOOKING_UP,
+    (Stage.LOOKING_UP, "sender", Move.SPAN): Stage.DELIVERED,
+}
+
+
+class Order:
+    """Follows one trial's messages, and refuses the first that breaks a rule."""
+
+    def __init__(self, aware: bool, caps: Caps) -> None:
+        self._aware = aware
+        self._caps = caps
+        self._stage = Stage.UNASKED if aware else Stage.SENDING
+        self._lookups = self._fetched_bytes = 0
+
+    def start_question(self) -> None:
+        self._stage = Stage.UNASKED if self._aware else Stage.DELIVERED
+        self._lookups = self._fetched_bytes = 0
+
+    def admit(self, speaker: Role, message: Message) -> None:
+        stage = _NEXT_STAGE.get((self._stage, speaker, message.move))
+        if stage is None or (message.more and message.move is not Move.PAYLOAD):
+            raise ProtocolError(f"the {speaker} sent a {message.kind} {self._stage.value}")
+        self._stage = Stage.SENDING if message.more else stage
+        self._lookups += message.move is Move.LOOKUP
+        self._fetched_bytes += fetched_bytes(message)
+        if self._lookups > self._caps.lookups:
+            raise ProtocolError(f"lookup {self._lookups} is over the cap of {self._caps.lookups}")
+        if self._fetched_bytes > self._caps.fetch_bytes:
+            raise ProtocolError(
+                f"{self._fetched_bytes:,} fetched bytes are over the cap of "
+                f"{self._caps.fetch_bytes:,}"
+            )
+
+
+def fetched_bytes(message: Message) -> int:
+    return len(message.text.encode()) if isinstance(message, Span) else 0

@@ -1,0 +1,119 @@
+"""Answering queued questions as one batch, whichever trials they belong to."""
+
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Literal
+
+import torch
+from torch import Tensor
+
+from engine.backends.session import Session
+from engine.cache import Context
+from engine.decoding import Writer, decode
+from protocol.agent import Report
+from protocol.control import Progress, Reply
+from receiver.bench import Bench
+
+# Past this many sequences a step gets no cheaper per token.
+_BATCH_SEQUENCES = 64
+_BATCH_BYTES = 2**30
+_SCORED_TOGETHER = 16
+_PROGRESS_INTERVAL_S = 0.15
+
+
+@dataclass(frozen=True)
+class Job:
+    trial: int
+    question: int
+    context: Context
+    prompt: list[int]
+    kl: Literal["off", "reference", "compare"]
+
+
+@dataclass(frozen=True)
+class _Reference:
+    """The answer from the full text, and the logits that each of its tokens was chosen from."""
+
+    tokens: list[int]
+    logits: Tensor
+
+
+class AnswerQueue:
+    def __init__(self, bench: Bench) -> None:
+        self._bench = bench
+        self._jobs: list[Job] = []
+        self._references: dict[int, _Reference] = {}
+
+    def add(self, job: Job) -> None:
+        self._jobs.append(job)
+
+    def forget_references(self) -> None:
+        self._references.clear()
+
+    @property
+    def full(self) -> bool:
+        if not self._bench.model.shares_contexts:
+            return True  # Every sequence would need its own copy of the state.
+        held = sum(part.nbytes for part in {part for job in self._jobs for part in job.context})
+        return len(self._jobs) >= _BATCH_SEQUENCES or held >= _BATCH_BYTES
+
+    def answer(self, report: Report) -> list[Reply]:
+        jobs, self._jobs = self._jobs, []
+        model, limit = self._bench.model, self._bench.answer_tokens
+        session = model.open([job.context for job in jobs])
+        writers = [Writer(limit, self._bench.prompt.end_tokens) for _ in jobs]
+        reported = 0.0
+        for _ in decode(session, [job.prompt for job in jobs], writers):
+            if time.monotonic() - reported > _PROGRESS_INTERVAL_S:
+                reported = time.monotonic()
+                report(Progress(replies=tuple(map(self._reply, jobs, writers))))
+        replies = list(map(self._reply, jobs, writers))
+        # Only now that the answers are final does anything of the reference touch their contexts.
+        self._keep_references(session, jobs, writers)
+        for at, divergences in self._compare(session, jobs).items():
+            scores = {"kl": float(divergences.mean()), "kl_tokens": len(divergences)}
+            replies[at] = replies[at].model_copy(update=scores)
+        return replies
+
+    def _reply(self, job: Job, writer: Writer) -> Reply:
+        return Reply(
+            trial=job.trial,
+            question=job.question,
+            text=self._bench.prompt.read(writer.tokens),
+            tokens=len(writer.tokens),
+            stop=writer.stop,
+        )
+
+    def _keep_references(self, session: Session, jobs: list[Job], writers: list[Writer]) -> None:
+        answers = {at: writers[at].tokens for at, job in enumerate(jobs) if job.kl == "reference"}
+        for at, logits in _teacher_force(session, jobs, answers):
+            self._references[jobs[at].question] = _Reference(answers[at], logits.clone())
+
+    def _compare(self, session: Session, jobs: list[Job]) -> dict[int, Tensor]:
+        """KL(full text ‖ method) at each token of the full text's answer."""
+        references = {
+            at: self._references[job.question]
+            for at, job in enumerate(jobs)
+            if job.kl != "off" and job.question in self._references
+        }
+        divergences = {at: torch.zeros(len(each.tokens)) for at, each in references.items()}
+        answers = {at: each.tokens for at, each in references.items() if jobs[at].kl == "compare"}
+        for at, logits in _teacher_force(session, jobs, answers):
+            full, method = references[at].logits.float().log_softmax(-1), logits.float()
+            divergences[at] = (full.exp() * (full - method.log_softmax(-1))).sum(-1).clamp_min(0)
+        return divergences
+
+
+def _teacher_force(
+    session: Session, jobs: list[Job], answers: dict[int, list[int]]
+) -> Iterator[tuple[int, Tensor]]:
+    """Each job's logits along a given answer. The rows of its question are used again."""
+    waiting = list(answers)
+    for start in range(0, len(waiting), _SCORED_TOGETHER):
+        feeds = {}
+        for at in waiting[start : start + _SCORED_TOGETHER]:
+            session.rewind(at, len(jobs[at].prompt) - 1)
+            feeds[at] = [jobs[at].prompt[-1], *answers[at][:-1]]
+        logits = session.feed(feeds, every=True).split([len(ids) for ids in feeds.values()])
+        yield from zip(feeds, logits, strict=True)

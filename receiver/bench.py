@@ -1,0 +1,39 @@
+"""What the receiver has before anything arrives: its model, its prompt and any artefacts."""
+
+from functools import cached_property
+from pathlib import Path
+
+from engine.cache import Context
+from engine.codecs.base import Site
+from engine.fitting.artefact import Artefact
+from engine.model import Model
+from engine.prompt import Prompt
+from protocol.control import ReceiverSetup
+from receiver.readers.base import Material
+
+
+class Bench:
+    def __init__(self, setup: ReceiverSetup) -> None:
+        self.model = Model(setup.model)
+        self.prompt = Prompt(self.model.checkpoint, setup.instruction)
+        self.answer_tokens = setup.answer_tokens
+        self._artefacts = [Artefact.load(Path(file)) for file in setup.artefacts.values()]
+        self._opening = self.model.extend((), self.prompt.opening)
+
+    @cached_property
+    def site(self) -> Site:
+        backend = self.model.backend
+        return Site(
+            self.model.checkpoint.rope,
+            backend.dtype,
+            backend.cache_device,
+            {artefact.digest: artefact for artefact in self._artefacts},
+            backend.attends_packed,
+        )
+
+    def context(self, material: Material) -> Context:
+        """The opening, then the material. Its text is prefilled here."""
+        context = self._opening if material.after_opening else ()
+        if material.cache:
+            context = (*context, material.cache)
+        return self.model.extend(context, self.model.checkpoint.encode(material.text))

@@ -1,0 +1,46 @@
+from engine.cache import Cache, PackedCache
+from engine.checkpoint import Shape
+from engine.codecs.transfer import Arrival
+from protocol.errors import ProtocolError, TrialError
+from protocol.messages import CacheChunk, CacheHeader
+from receiver.readers.base import Material, Reader
+
+
+class CacheReader(Reader):
+    reads = (CacheHeader, CacheChunk)
+
+    _arrival: Arrival | None = None
+    _cache: Cache | PackedCache | None = None
+
+    def read(self, message: CacheHeader | CacheChunk) -> None:
+        if isinstance(message, CacheHeader):
+            self._check(message)
+            self._after_opening = message.after_opening
+            self._arrival = Arrival(message, self.bench.site)
+        elif self._arrival is None or self._cache is not None:
+            raise ProtocolError("a cache chunk arrived outside a cache transfer")
+        else:
+            self._cache = self._arrival.add(message)
+
+    def contribute(self, material: Material) -> None:
+        if self._cache is None:
+            raise ProtocolError("the cache is cut short: its last chunks never arrived")
+        material.cache, material.after_opening = self._cache, self._after_opening
+        material.facts["attention"] = "packed" if isinstance(self._cache, PackedCache) else "dense"
+
+    def _check(self, header: CacheHeader) -> None:
+        own = self.bench.model.checkpoint
+        if header.fingerprint != own.fingerprint:
+            raise TrialError(
+                f"the fingerprints differ: the cache is of model {header.fingerprint:.16}, and "
+                f"{own.name} is {own.fingerprint}; put a mapping step such as linear_map before it"
+            )
+        shape = Shape(len(header.rows), header.heads, header.head_dim)
+        if shape != own.shape:
+            raise ProtocolError(f"the cache has {shape}, but {own.name} has {own.shape}")
+        if max(header.rows) > header.next_position:
+            raise ProtocolError(
+                f"the cache has {max(header.rows):,} rows, but ends at position "
+                f"{header.next_position:,}"
+            )
+        own.check_fits("the cache", header.next_position)

@@ -1,0 +1,104 @@
+"""The sender's time. Work that methods share runs once, and each is charged all of it."""
+
+import time
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any, Literal, TypeVar
+
+from protocol.control import Note, Work
+
+Phase = Literal["read_s", "blind_s", "live_s"]
+Result = TypeVar("Result")
+
+
+@dataclass(eq=False)
+class _Job:
+    """A piece of shared work. Its seconds and notes leave out those of the jobs that it used."""
+
+    phase: Phase | None
+    seconds: float = 0
+    notes: list[Note] = field(default_factory=list)
+    used: list["_Job"] = field(default_factory=list)
+    result: Any = None
+
+
+class Account:
+    def __init__(self, synchronize: Callable[[], None]) -> None:
+        self._synchronize = synchronize
+        self._jobs: dict[Hashable, _Job] = {}
+        self._running: list[_Job] = []
+        self._phase: Phase = "blind_s"
+        self._since = time.perf_counter()
+        self.start_trial()
+
+    def start_document(self) -> None:
+        self._jobs.clear()
+
+    def start_trial(self) -> None:
+        self._charged: set[_Job] = set()
+        self._seconds: dict[str, float] = defaultdict(float)
+        self._notes: list[Note] = []
+
+    def resume(self) -> None:
+        """Start the clock. The time since it was last read was not the sender's."""
+        self._since = time.perf_counter()
+
+    def enter(self, phase: Phase) -> None:
+        self._book()
+        self._phase = phase
+
+    def settle(self) -> tuple[Work, tuple[Note, ...]]:
+        """What has been spent and noted since the last call."""
+        self._book()
+        work, notes = Work(**self._seconds), tuple(self._notes)
+        self._seconds, self._notes = defaultdict(float), []
+        return work, notes
+
+    def note(self, note: Note) -> None:
+        (self._running[-1].notes if self._running else self._notes).append(note)
+
+    def shared(
+        self, key: Hashable, compute: Callable[[], Result], phase: Phase | None = None
+    ) -> Result:
+        """The result of `compute`, which runs once for each key and document."""
+        if key not in self._jobs:
+            with self._booking_to(_Job(phase)) as job:
+                job.result = compute()
+            self._jobs[key] = job
+        job = self._jobs[key]
+        if self._running:
+            self._running[-1].used.append(job)
+        else:
+            self._charge(job)
+        result: Result = job.result
+        return result
+
+    @contextmanager
+    def _booking_to(self, job: _Job) -> Iterator[_Job]:
+        self._book()
+        self._running.append(job)
+        try:
+            yield job
+        finally:
+            self._book()
+            self._running.pop()
+
+    def _book(self) -> None:
+        self._synchronize()
+        now = time.perf_counter()
+        if self._running:
+            self._running[-1].seconds += now - self._since
+        else:
+            self._seconds[self._phase] += now - self._since
+        self._since = now
+
+    def _charge(self, job: _Job) -> None:
+        if job in self._charged:
+            return
+        self._charged.add(job)
+        for used in job.used:
+            self._charge(used)
+        self._seconds[job.phase or self._phase] += job.seconds
+        self._notes += job.notes

@@ -1,0 +1,89 @@
+"""A method: steps that fit together."""
+
+import importlib
+import pkgutil
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import cache
+from itertools import pairwise
+from typing import Self
+
+from protocol.control import StepSpec
+from protocol.errors import InputError
+from protocol.order import Caps
+from sender import steps as bundled
+from sender.step import FittedStep, Form, Size, Step, Trait
+
+
+def known_steps() -> dict[str, type[Step]]:
+    """The bundled steps and those of any plugin loaded so far, by name."""
+    _import_bundled()
+    return Step.registry
+
+
+@cache
+def _import_bundled() -> None:
+    for module in pkgutil.walk_packages(bundled.__path__, f"{bundled.__name__}."):
+        importlib.import_module(module.name)
+
+
+@dataclass(frozen=True)
+class Chain:
+    steps: tuple[Step, ...]
+
+    def __post_init__(self) -> None:
+        for earlier, later in pairwise(self.steps):
+            prefill_implied = (earlier.gives, later.takes) == (Form.TEXT, Form.CACHE)
+            if earlier.gives is not later.takes and not prefill_implied:
+                raise InputError(
+                    f"{later.name} takes {later.takes.value}, but {earlier.name} gives "
+                    f"{earlier.gives.value}"
+                )
+        for at, step in enumerate(self.steps):
+            for earlier in self.steps[:at]:
+                spoiled = (Trait.WHOLE_SOURCE, *earlier.spoils)
+                if lost := next((trait for trait in step.needs if trait in spoiled), None):
+                    raise InputError(
+                        f"{step.name} cannot follow {earlier.name}, because it needs {lost.value}"
+                    )
+
+    @classmethod
+    def from_specs(cls, specs: Sequence[StepSpec]) -> Self:
+        return cls(tuple(known_steps()[spec.name].model_validate(spec.settings) for spec in specs))
+
+    @property
+    def blind_steps(self) -> int:
+        """How many steps come before the first that reads the question."""
+        aware = (at for at, step in enumerate(self.steps) if step.reads_question)
+        return next(aware, len(self.steps))
+
+    @property
+    def aware(self) -> bool:
+        return self.blind_steps < len(self.steps)
+
+    @property
+    def sends_cache(self) -> bool:
+        return any(step.takes is Form.CACHE for step in self.steps)
+
+    @property
+    def needs_decoy(self) -> bool:
+        return any(step.needs_decoy for step in self.steps)
+
+    @property
+    def caps(self) -> Caps:
+        return self.steps[-1].caps
+
+    def estimate(self, size: Size, sender_row_bytes: int) -> float:
+        """Roughly the bytes of one transfer."""
+        form = Form.TEXT
+        for step in self.steps:
+            if step.takes is not form:
+                size = replace(size, bytes_per_token=sender_row_bytes)
+            size, form = step.estimate(size), step.gives
+        return size.tokens * size.bytes_per_token
+
+
+def fitted_steps(chains: Iterable[Chain]) -> dict[str, FittedStep]:
+    """One step for each artefact that the chains need, by recipe."""
+    steps = (step for chain in chains for step in chain.steps)
+    return {step.recipe: step for step in steps if isinstance(step, FittedStep)}

@@ -1,0 +1,157 @@
+"""What a step has at hand."""
+
+import time
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+from typing import NamedTuple, TypeVar
+from weakref import WeakSet
+
+import torch
+
+from engine.cache import Cache, Context, next_position
+from engine.chat import Chat
+from engine.checkpoint import Checkpoint
+from engine.codecs.base import Codec, Site
+from engine.codecs.transfer import cache_messages
+from engine.decoding import Writer, decode_all
+from engine.fitting.artefact import Artefact
+from engine.model import Model
+from engine.prompt import Prompt
+from protocol.control import Fact, Note, SenderSetup, Stop
+from protocol.errors import TrialError
+from sender.account import Account
+from sender.budget import Budget
+from sender.step import Payload, Step
+
+Result = TypeVar("Result")
+
+
+class Writing(NamedTuple):
+    """What the sender's model wrote, and what that took."""
+
+    text: str
+    tokens_in: int
+    tokens_out: int
+    stop: Stop
+    seconds: float
+
+
+class Desk:
+    def __init__(self, setup: SenderSetup) -> None:
+        self.model = Model(setup.model)
+        self.checkpoint = self.model.checkpoint
+        same = setup.receiver.folder == setup.model.folder
+        self.receiver = self.checkpoint if same else Checkpoint(setup.receiver)
+        """The receiver's tokenizer and shape. Its weights are not loaded here."""
+        self.prompt = Prompt(self.checkpoint, setup.instruction)
+        self.receiver_prompt = Prompt(self.receiver, setup.instruction)
+        self.chat = Chat(self.checkpoint)
+        self.downloads = setup.downloads
+        self.answer_tokens = setup.answer_tokens
+        self.artefacts = {name: Artefact.load(Path(file)) for name, file in setup.artefacts.items()}
+        self.account = Account(self.model.backend.synchronize)
+        self.source = self.decoy = ""
+        self.source_tokens = 0
+        """The source's length in the receiver's tokens."""
+        self.asked: str | None = None
+        # These two are as the receiver gave them in its greeting.
+        self.receiver_fingerprint = ""
+        self.receiver_opening: tuple[int, ...] = ()
+        self._openings: dict[tuple[int, ...], Context] = {}
+        self._whole_caches: WeakSet[Cache] = WeakSet()
+        self.opening(self.chat.opening)
+
+    @property
+    def question(self) -> str:
+        if self.asked is None:
+            raise TrialError("a blind step asked for the question")
+        return self.asked
+
+    def allowance(self, budget: Budget) -> int:
+        return budget.tokens(self.source_tokens)
+
+    def note(self, step: Step, **facts: Fact) -> None:
+        """Put facts about a step's work in the transcript."""
+        self.account.note(Note(step=step.name, facts=facts))
+
+    def note_writing(self, step: Step, writing: Writing, **facts: Fact) -> None:
+        self.note(
+            step,
+            tokens_in=writing.tokens_in,
+            tokens_out=writing.tokens_out,
+            stop=writing.stop,
+            generation_s=writing.seconds,
+            utf8_bytes=len(writing.text.encode()),
+            receiver_tokens=len(self.receiver.encode(writing.text)),
+            **facts,
+        )
+
+    def shared(self, key: Hashable, compute: Callable[[], Result]) -> Result:
+        """Compute once for this document. Every method that asks is charged the whole time."""
+        return self.account.shared(key, compute)
+
+    def shared_about(self, cache: Cache, key: Hashable, compute: Callable[[], Result]) -> Result:
+        """As `shared`, for a document's whole cache. No other is kept alive to serve as a key."""
+        return self.shared((cache, key), compute) if cache in self._whole_caches else compute()
+
+    def opening(self, ids: Sequence[int]) -> Context:
+        """The rows of a prompt's fixed start, which are kept for the whole run."""
+        key = tuple(ids)
+        if key not in self._openings:
+            self._openings[key] = self.model.extend((), key)
+        return self._openings[key]
+
+    def read(self, text: str, opening: Sequence[int]) -> Context:
+        """The model's context after an opening and a text."""
+
+        def prefill() -> Context:
+            return self.model.extend(self.opening(opening), self.checkpoint.encode(text))
+
+        if text not in (self.source, self.decoy):
+            return prefill()
+        return self.account.shared(("read", tuple(opening), text), prefill, "read_s")
+
+    def prefill(self, text: str) -> Cache:
+        """The text's own rows, as they would follow the receiver's opening."""
+        if not text:
+            raise TrialError("there is no text left to make a cache of")
+
+        def labelled() -> Cache:
+            cache = self.read(text, self.receiver_opening)[-1]
+            assert isinstance(cache, Cache)
+            heads, rows, _ = (keys := cache.layers[0].keys).shape
+            origins = torch.arange(rows, device=keys.device).expand(heads, rows)
+            positions = origins + len(self.receiver_opening)
+            layers = (replace(each, origins=origins, positions=positions) for each in cache.layers)
+            return replace(cache.with_layers(layers), fingerprint=self.checkpoint.fingerprint)
+
+        if text not in (self.source, self.decoy):
+            return labelled()
+        cache = self.shared(("cache", text), labelled)
+        self._whole_caches.add(cache)
+        return cache
+
+    def reply(self, text: str, chat: Chat, request: list[int], limit: int) -> Writing:
+        """What the model says, greedily, to a request that follows a text."""
+        context = self.read(text, chat.opening)
+        began, tokens_in = time.perf_counter(), next_position(context) + len(request)
+        self.checkpoint.check_fits("the text with the reply", tokens_in + limit)
+        writer = Writer(limit, chat.end_tokens)
+        decode_all(self.model.open([context]), [request], [writer])
+        said, stop = chat.read(writer.tokens), writer.stop or "length"
+        return Writing(said, tokens_in, len(writer.tokens), stop, time.perf_counter() - began)
+
+    def context(self, cache: Cache) -> Context:
+        """The cache as the receiver would see it."""
+        return (*self.opening(self.receiver_opening), cache) if cache.after_opening else (cache,)
+
+    def encode(self, cache: Cache, codec: Codec) -> Payload:
+        return Payload(cache_messages(cache, codec, self.site))
+
+    @cached_property
+    def site(self) -> Site:
+        backend = self.model.backend
+        artefacts = {artefact.digest: artefact for artefact in self.artefacts.values()}
+        return Site(self.receiver.rope, backend.dtype, backend.cache_device, artefacts)

@@ -1,0 +1,68 @@
+"""The process that fits artefacts, so that its memory is given back before a run starts."""
+
+import hashlib
+import json
+import os
+import time
+from functools import cache
+from pathlib import Path
+
+from platformdirs import user_cache_path
+
+from engine.checkpoint import Checkpoint
+from engine.fitting.artefact import Artefact
+from engine.fitting.workshop import Workshop
+from protocol.agent import Report, connect, serve
+from protocol.control import ArtefactInfo, Control, Fit, Fitted, ModelSpec, Progress
+from protocol.plugins import load_plugins
+from sender.chain import Chain, fitted_steps, known_steps
+from sender.pairing import check_cache_pair
+
+
+def fit_missing(command: Control, report: Report) -> Fitted:
+    assert isinstance(command, Fit)
+    setup = command.setup
+    known_steps()
+    load_plugins(setup.plugins)
+    specs = {"sender": setup.model, "receiver": setup.receiver} | command.fit_with
+    # Fitting may need gradients, which only the torch back end gives.
+    specs = {role: _on_torch(spec) for role, spec in specs.items()}
+    checkpoint = cache(Checkpoint)
+    check_cache_pair(checkpoint(specs["sender"]), checkpoint(specs["receiver"]))
+    folder = Path(os.environ.get("BATON_CACHE") or user_cache_path("baton")).resolve()
+    workshop = Workshop(
+        specs["sender"],
+        specs["receiver"],
+        command.calibration,
+        lambda doing: report(Progress(status=doing)),
+    )
+    artefacts = []
+    for recipe, step in fitted_steps(map(Chain.from_specs, setup.methods)).items():
+        models = [checkpoint(specs[role]).fingerprint for role in step.fitted_on]
+        makers = json.dumps([recipe, models, command.calibration])
+        path = (
+            folder / f"{step.name}-{hashlib.sha256(makers.encode()).hexdigest()[:20]}.safetensors"
+        )
+        if not (cached := path.exists()):
+            began = time.perf_counter()
+            tensors = step.fit(workshop).tensors
+            Artefact(tensors, fit_s=time.perf_counter() - began).save(path)
+        artefacts.append(
+            ArtefactInfo(
+                recipe=recipe,
+                path=str(path),
+                bytes=path.stat().st_size,
+                fit_s=Artefact.load(path).fit_s,
+                cached=cached,
+            )
+        )
+    return Fitted(artefacts=tuple(artefacts))
+
+
+def _on_torch(spec: ModelSpec) -> ModelSpec:
+    device = "auto" if spec.backend != "torch" and spec.device == "gpu" else spec.device
+    return spec.model_copy(update={"backend": "torch", "device": device})
+
+
+if __name__ == "__main__":
+    serve(connect()[0], fit_missing)

@@ -1,0 +1,142 @@
+"""The sender: it runs a method's steps on the source, and serves the spans that it offered."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+from engine.cache import Cache
+from engine.codecs.raw import RawCodec
+from protocol.agent import Agent, Report
+from protocol.control import Control, Done, SenderSetup, Source, SourceHeld, Spoke, StartMethod
+from protocol.errors import ProtocolError
+from protocol.framing import Frames
+from protocol.messages import PROTOCOL_VERSION, Hello, Lookup, Message, Question, Span, Text
+from protocol.plugins import load_plugins
+from sender.chain import Chain, known_steps
+from sender.desk import Desk
+from sender.kept import survey
+from sender.pairing import check_cache_pair
+from sender.step import Form, Payload, Step
+
+
+@dataclass(frozen=True)
+class _Draft:
+    """A value on its way through a chain."""
+
+    value: Any
+    text: str = ""
+    """What was prefilled, once the value is a cache."""
+    cache: Cache | None = None
+    """The last cache that the value has been."""
+
+
+class Sender(Agent):
+    def __init__(self, setup: SenderSetup) -> None:
+        known_steps()
+        load_plugins(setup.plugins)
+        self._chains = [Chain.from_specs(specs) for specs in setup.methods]
+        self.desk = desk = Desk(setup)
+        if any(chain.sends_cache for chain in self._chains):
+            check_cache_pair(desk.checkpoint, desk.receiver)
+            _ = desk.checkpoint.fingerprint, desk.site  # Worked out now, outside any trial.
+        for step in {step: None for chain in self._chains for step in chain.steps}:
+            step.prepare(desk)
+        self._outbox: Iterator[Message] = iter([Hello(version=PROTOCOL_VERSION, role="sender")])
+        self._start(self._chains[0])
+
+    def handle(self, command: Control, report: Report) -> Control:
+        desk = self.desk
+        match command:
+            case Source():
+                desk.account.start_document()
+                desk.source, desk.decoy = command.text, command.decoy
+                desk.source_tokens = len(desk.receiver.encode(command.text))
+                return SourceHeld(tokens=desk.source_tokens)
+            case StartMethod(method=number):
+                self._start(self._chains[number])
+                self._outbox = iter(()) if self._chain.aware else self._transfer()
+                return Done()
+        raise ProtocolError(f"the sender has no use for a {command.kind} command")
+
+    def speak(self) -> tuple[Frames, Spoke]:
+        self.desk.account.resume()
+        message = next(self._outbox, None)
+        frames = message.encode() if message else []
+        work, notes = self.desk.account.settle()
+        draft, self._unsurveyed = self._unsurveyed, None
+        kept = None
+        if draft and draft.cache:
+            kept = survey(draft.cache, draft.text, self.desk.checkpoint)
+        return frames, Spoke(sent=bool(frames), work=work, notes=notes, kept=kept)
+
+    def listen(self, message: Message) -> None:
+        match message:
+            case Hello():
+                message.check("receiver")
+                self.desk.receiver_fingerprint = message.fingerprint
+                self.desk.receiver_opening = message.opening
+                self.desk.opening(message.opening)
+            case Question():
+                self._outbox = self._transfer(message.text)
+            case Lookup():
+                self._outbox = self._serve(message)
+            case _:
+                raise ProtocolError(f"the sender has no use for a {message.kind} message")
+
+    def _start(self, chain: Chain) -> None:
+        self.desk.account.start_trial()
+        self._chain = chain
+        self._blind: _Draft | None = None
+        self._unsurveyed: _Draft | None = None
+        self._spans: Mapping[int, str] = {}
+
+    def _transfer(self, question: str | None = None) -> Iterator[Message]:
+        desk, chain = self.desk, self._chain
+        desk.account.enter("blind_s")
+        desk.asked = None
+        if self._blind is None:
+            self._blind = self._run_blind_steps()
+        draft = self._blind
+        if chain.aware:
+            desk.account.enter("live_s")
+            desk.asked = question
+            for step in chain.steps[chain.blind_steps :]:
+                draft = self._apply(step, draft)
+        payload = self._as_payload(draft.value)
+        self._spans, self._unsurveyed = payload.spans, draft
+        yield from payload.messages
+
+    def _run_blind_steps(self) -> _Draft:
+        draft = _Draft(Text(text=self.desk.source))
+        steps = self._chain.steps
+        for at, step in enumerate(steps[: self._chain.blind_steps]):
+            apply = partial(self._apply, step, draft)
+            # Text is small enough to keep for other chains that start the same way.
+            draft = self.desk.shared(steps[: at + 1], apply) if step.gives is Form.TEXT else apply()
+        for step in steps[self._chain.blind_steps :][:1]:
+            draft = self._prefilled_for(step, draft)
+        return draft
+
+    def _apply(self, step: Step, draft: _Draft) -> _Draft:
+        draft = self._prefilled_for(step, draft)
+        value = step.apply(draft.value, self.desk)
+        return replace(draft, value=value, cache=value if isinstance(value, Cache) else draft.cache)
+
+    def _prefilled_for(self, step: Step, draft: _Draft) -> _Draft:
+        if step.takes is not Form.CACHE or draft.cache:
+            return draft
+        cache = self.desk.prefill(draft.value.text)
+        return _Draft(cache, draft.value.text, cache)
+
+    def _as_payload(self, value: Message | Cache | Payload) -> Payload:
+        if isinstance(value, Cache):
+            return self.desk.encode(value, RawCodec())
+        return Payload([value]) if isinstance(value, Message) else value
+
+    def _serve(self, lookup: Lookup) -> Iterator[Message]:
+        self.desk.account.enter("live_s")
+        if lookup.ref not in self._spans:
+            raise ProtocolError(f"reference {lookup.ref} was never issued")
+        fitting = self._spans[lookup.ref].encode()[: lookup.max_bytes]
+        yield Span(text=fitting.decode(errors="ignore"))  # Drops a character cut in two.

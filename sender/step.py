@@ -1,0 +1,145 @@
+"""What a step is: frozen settings, what it takes and gives, and one function.
+
+A step's file must import without torch, because scenarios are checked before any model is loaded.
+So a step imports the engine inside the methods that need it.
+"""
+
+from __future__ import annotations
+
+from abc import abstractmethod
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from enum import Enum
+from typing import TYPE_CHECKING, Any, ClassVar, Literal
+
+from pydantic import AfterValidator
+
+from protocol.framing import Record
+from protocol.messages import Message, Role
+from protocol.order import Caps
+from sender.budget import Budget
+
+if TYPE_CHECKING:
+    from engine.fitting.artefact import Artefact
+    from engine.fitting.workshop import Workshop
+    from sender.desk import Desk
+
+Fidelity = Literal["official", "faithful", "adapted", "inspired", "custom", "control"]
+
+
+class Form(Enum):
+    """What passes between steps: a `Text` message, a `Cache` or a `Payload`."""
+
+    TEXT = "text"
+    CACHE = "a cache"
+    PAYLOAD = "a payload"
+
+
+class Trait(Enum):
+    """What a step may need of its input, and an earlier step may have spoiled."""
+
+    WHOLE_SOURCE = "the source as it was given"
+    OWN_CACHE = "a cache that the sender's own model can read"
+    SAME_TOKENS = "the same tokens in every head and layer"
+
+
+@dataclass(frozen=True)
+class Payload:
+    messages: Iterable[Message]
+    """Each but the last says that there is `more`. They may be made lazily."""
+    spans: Mapping[int, str] = field(default_factory=dict)
+    """What the receiver may look up afterwards, by reference."""
+
+
+@dataclass(frozen=True)
+class Size:
+    """A rough size, for a dry run."""
+
+    tokens: float
+    bytes_per_token: float
+    source_tokens: int
+    receiver_row_bytes: int
+
+
+class Step(Record):
+    name: ClassVar[str]
+    takes: ClassVar[Form] = Form.TEXT
+    gives: ClassVar[Form] = Form.TEXT
+    wp30: ClassVar[str] = ""
+    fidelity: ClassVar[Fidelity] = "custom"
+    needs: ClassVar[tuple[Trait, ...]] = ()
+    spoils: ClassVar[tuple[Trait, ...]] = ()
+    needs_decoy: ClassVar[bool] = False
+
+    registry: ClassVar[dict[str, type[Step]]] = {}
+
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+        if "name" in vars(cls):
+            if cls.name in cls.registry:
+                raise ValueError(f"there is already a step called {cls.name}")
+            cls.registry[cls.name] = cls
+
+    @abstractmethod
+    def apply(self, value: Any, desk: Desk, /) -> Any:
+        """Turn what the step takes into what it gives, leaving the input as it was."""
+
+    def prepare(self, desk: Desk) -> None:
+        """Once, before anything is timed: load what is needed, or refuse these models."""
+
+    @property
+    def reads_question(self) -> bool:
+        return False
+
+    @property
+    def downloads(self) -> tuple[str, ...]:
+        """Other models that the step needs. Their folders are found in `desk.downloads`."""
+        return ()
+
+    @property
+    def caps(self) -> Caps:
+        return Caps()
+
+    def estimate(self, size: Size) -> Size:
+        return size
+
+
+class Budgeted(Step):
+    budget: Budget
+
+    def estimate(self, size: Size) -> Size:
+        return replace(size, tokens=min(size.tokens, self.budget.tokens(size.source_tokens)))
+
+
+class MaybeAware(Step):
+    aware: bool = False
+
+    @property
+    def reads_question(self) -> bool:
+        return self.aware
+
+
+class FittedStep(Step):
+    """A step that needs an artefact, which is fitted once and cached."""
+
+    fitted_on: ClassVar[tuple[Role, ...]] = ("sender", "receiver")
+    """Whose models the artefact depends on."""
+
+    @property
+    @abstractmethod
+    def recipe(self) -> str:
+        """Names the artefact, with every setting that changes it. Steps may share one."""
+
+    @abstractmethod
+    def fit(self, workshop: Workshop) -> Artefact: ...
+
+
+def one_of(*allowed: int) -> AfterValidator:
+    """Restricts an integer setting. `Literal` would refuse the digits as a scenario gives them."""
+
+    def check(value: int) -> int:
+        if value not in allowed:
+            raise ValueError(f"expected one of {', '.join(map(str, allowed))}")
+        return value
+
+    return AfterValidator(check)

@@ -1,0 +1,1 @@
+"""The bundled steps. Every module below this package is found and loaded by name."""

@@ -1,0 +1,1 @@
+"""Steps that code a cache for the wire."""

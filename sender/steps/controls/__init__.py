@@ -1,0 +1,1 @@
+"""Baselines that the other methods are judged against."""

@@ -1,0 +1,1 @@
+"""Steps that make one model's cache into another's."""

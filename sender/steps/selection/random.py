@@ -1,0 +1,39 @@
+from __future__ import annotations
+
+import zlib
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from pydantic import NonNegativeInt
+
+from sender.step import Trait
+from sender.steps.selection.base import Selection
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+    from engine.cache import Cache
+    from sender.desk import Desk
+
+
+class Random(Selection):
+    """Keep rows drawn uniformly, with no sinks: the receiver leaves out its opening too."""
+
+    name = "random"
+    wp30 = "B4"
+    fidelity = "control"
+    needs = (Trait.SAME_TOKENS,)
+
+    seed: NonNegativeInt = 0
+
+    def scores(self, cache: Cache, keep: int, desk: Desk) -> list[Tensor]:
+        import torch
+
+        heads, rows, _ = cache.layers[0].keys.shape
+        # The source is mixed in so that documents do not all lose the same positions.
+        seed = zlib.crc32(f"{self.seed} {desk.source}".encode())
+        draws = torch.rand(rows, generator=torch.Generator().manual_seed(seed))
+        return [draws.expand(heads, rows)] * len(cache.layers)
+
+    def apply(self, cache: Cache, desk: Desk) -> Cache:
+        return replace(super().apply(cache, desk), after_opening=False)

@@ -1,0 +1,62 @@
+from __future__ import annotations
+
+import time
+from typing import TYPE_CHECKING
+
+from pydantic import PositiveInt, field_validator
+
+from sender.step import MaybeAware, Trait
+from sender.steps.selection.base import Selection
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+    from engine.cache import Cache
+    from sender.desk import Desk
+
+_GENERIC_REQUEST = (
+    "\n\nQuestion: What are the key facts in the text above? Recall every name, number, date and "
+    "place that it gives, and say who did what, when, where, how and why."
+)
+_GENERIC_TOKENS = 32
+
+
+class SnapKV(Selection, MaybeAware):
+    """Keep, head by head, the rows that a window of queries attends to (Li et al., 2024).
+
+    The queries are the question's if aware, and otherwise those of a generic request.
+    """
+
+    name = "snapkv"
+    wp30 = "B5"
+    fidelity = "faithful"
+    needs = (Trait.OWN_CACHE,)
+    spoils = (Trait.SAME_TOKENS,)
+
+    window: PositiveInt = 32
+    """The newest rows, which are always kept."""
+    kernel: PositiveInt = 7
+
+    @field_validator("kernel")
+    @classmethod
+    def _centred(cls, kernel: int) -> int:
+        if kernel % 2 == 0:
+            raise ValueError("expected an odd number, so that the pool has a centre")
+        return kernel
+
+    def scores(self, cache: Cache, keep: int, desk: Desk) -> list[Tensor]:
+        from engine.attention import attention_received, pooled
+
+        began = time.perf_counter()
+        if self.aware:
+            ids = desk.receiver_prompt.question(desk.question)
+        else:
+            ids = desk.checkpoint.encode(_GENERIC_REQUEST)[:_GENERIC_TOKENS]
+
+        def observe() -> list[Tensor]:
+            received = attention_received(desk.model, desk.context(cache), ids)
+            desk.note(self, scoring_s=time.perf_counter() - began, queries=len(ids))
+            return received
+
+        received = desk.shared_about(cache, ("attention received", *ids), observe)
+        return [pooled(layer, self.kernel, min(self.window, keep)) for layer in received]

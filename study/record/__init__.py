@@ -1,0 +1,1 @@
+"""The transcript of a run, and the results that follow from it."""

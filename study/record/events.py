@@ -1,0 +1,177 @@
+"""The events of a transcript. The screen, the results and the report are all functions of them."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from protocol.control import ArtefactInfo, Kept, Note, Ready, ReceiverSetup, Stop, Work
+from protocol.framing import Record
+from protocol.messages import Role
+from protocol.order import Caps
+from study.link import Link
+from study.scores import Metric, Scores
+from study.tasks.document import Question
+
+FORMAT_VERSION = 1
+
+
+class _Event(Record):
+    at: float = 0
+    """Seconds since the run started or was resumed, by the channel's clock."""
+
+
+class MethodInfo(Record):
+    label: str
+    wp30: str
+    fidelity: str
+    aware: bool
+    sends_cache: bool
+    caps: Caps
+    recipes: tuple[str, ...] = ()
+    """The artefacts that it needs."""
+    asked_for: bool = True
+    """False for a `text` trial that only runs so that `kl` can be measured."""
+
+
+class RunStarted(_Event):
+    """The first event, repeated wherever the run was resumed."""
+
+    event: Literal["run_started"] = "run_started"
+    format: int
+    scenario: str
+    identity: str
+    """A digest of all that can change a result."""
+    methods: tuple[MethodInfo, ...]
+    documents: int
+    link: Link
+    sender_model: str
+    receiver: ReceiverSetup
+    fidelity: bool
+    environment: dict[str, str]
+
+
+class Status(_Event):
+    event: Literal["status"] = "status"
+    text: str
+
+
+class ArtefactReady(_Event):
+    event: Literal["artefact_ready"] = "artefact_ready"
+    artefact: ArtefactInfo
+
+
+class AgentsReady(_Event):
+    event: Literal["agents_ready"] = "agents_ready"
+    agents: dict[Role, Ready]
+    handshake_bytes: int
+
+
+class DocumentStarted(_Event):
+    event: Literal["document_started"] = "document_started"
+    document: int
+    title: str
+    excerpt: str
+    tokens: int
+    bytes: int
+    questions: tuple[Question, ...]
+    metric: Metric
+
+
+class TrialStarted(_Event):
+    event: Literal["trial_started"] = "trial_started"
+    document: int
+    method: int
+
+
+class QuestionPosed(_Event):
+    event: Literal["question_posed"] = "question_posed"
+    question: int
+
+
+class Crossed(_Event):
+    """A message of the latest trial crossed the link. It is recorded once it has been taken in."""
+
+    event: Literal["crossed"] = "crossed"
+    down: bool
+    kind: str
+    bytes: int
+    question: int | None = None
+    """None for a blind payload, which serves every question."""
+    waited_for: int | None = None
+    """The message that it answers, counted from 0 within the trial."""
+    making: Work
+    taking_s: float
+    fetched_bytes: int = 0
+    progress: float | None = None
+    """How much of a cache has arrived, from 0 to 1."""
+    preview: str = ""
+    digest: str | None = None
+    """Names its file among the run's payloads, if it was kept."""
+
+
+class Noted(_Event):
+    event: Literal["noted"] = "noted"
+    question: int | None = None
+    notes: tuple[Note, ...] = ()
+    kept: Kept | None = None
+
+
+class FirstToken(_Event):
+    event: Literal["first_token"] = "first_token"
+    receiver_s: float
+    """From the last message to the first token of the first answer, outside any batch."""
+    wall_s: float
+    """What the channel saw pass from the trial's start, with the agents taking turns."""
+
+
+class Drafted(_Event):
+    """The latest trial's answers as far as they are written, by question."""
+
+    event: Literal["drafted"] = "drafted"
+    drafts: dict[int, str]
+
+
+class Outcome(Record):
+    """What came of one question."""
+
+    answer: str | None = None
+    tokens: int = 0
+    stop: Stop | None = None
+    scores: Scores | None = None
+    kl: float | None = None
+    kl_tokens: int = 0
+    survived: bool | None = None
+    """Whether a gold answer is in the words that were sent, or whose rows were."""
+    error: str | None = None
+
+
+class TrialFinished(_Event):
+    event: Literal["trial_finished"] = "trial_finished"
+    document: int
+    method: int
+    outcomes: tuple[Outcome, ...]
+
+
+class RunEnded(_Event):
+    event: Literal["run_ended"] = "run_ended"
+    status: Literal["done", "failed", "interrupted"]
+    error: str = ""
+    peak_memory_bytes: dict[Role, int] = Field(default_factory=dict)
+
+
+Event = Annotated[
+    RunStarted
+    | Status
+    | ArtefactReady
+    | AgentsReady
+    | DocumentStarted
+    | TrialStarted
+    | QuestionPosed
+    | Crossed
+    | Noted
+    | FirstToken
+    | Drafted
+    | TrialFinished
+    | RunEnded,
+    Field(discriminator="event"),
+]

@@ -1,0 +1,139 @@
+"""A run's results: one row for each answer, and one summary for each method."""
+
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from protocol.framing import Record
+from study.record import events
+from study.record.ledger import SCORES, Ledger, Trial
+from study.record.transcript import read_events
+from study.statistics import Interval, pooled_mean
+from study.timeline import Conditions, Numbers, first_token_time
+
+BASELINE = "text"
+MEANS = (*SCORES, "kl")
+
+
+class Standing(Record):
+    """A method's totals and means over its finished trials."""
+
+    method: str
+    wp30: str
+    fidelity: str
+    questions: int
+    failed: int
+    exact: float | None
+    f1: float | None
+    contains: float | None
+    score: float | None
+    kl: float | None
+    bytes_down: int
+    bytes_up: int
+    lookups: int
+    fetched_bytes: int
+    source_tokens: int
+    ttft_s: float | None
+    artefact_bytes: int
+    fit_s: float
+
+
+class MethodResult(Standing):
+    intervals: dict[str, Interval]
+    versus_text: dict[str, Interval]
+    """Paired differences from `text`, on the documents that both finished without a failure."""
+
+
+def standing(ledger: Ledger, method: int, given: Conditions) -> Standing:
+    info, by_document = ledger.start.methods[method], ledger.finished[method]
+    trials = [by_document[document] for document in sorted(by_document)]
+    counted = ("questions", "failed", "bytes_down", "bytes_up", "lookups", "fetched_bytes")
+    artefacts = [ledger.artefacts[recipe] for recipe in info.recipes if recipe in ledger.artefacts]
+    ttft = median_first_token_time(trials, given)
+    return Standing.model_validate(
+        {
+            **{name: sum(trial.counts[name] for trial in trials) for name in counted},
+            **{name: _mean([trial.sums[name] for trial in trials]) for name in MEANS},
+            "method": info.label,
+            "wp30": info.wp30,
+            "fidelity": info.fidelity,
+            "source_tokens": sum(trial.source_tokens * trial.transfers for trial in trials),
+            "ttft_s": None if ttft is None else float(ttft),
+            "artefact_bytes": sum(artefact.bytes for artefact in artefacts),
+            "fit_s": sum(artefact.fit_s for artefact in artefacts),
+        }
+    )
+
+
+def summarise(ledger: Ledger, given: Conditions | None = None) -> list[MethodResult]:
+    """For the run's own link and a warm sender, unless other conditions are given."""
+    given = given or Conditions.on(ledger.start.link)
+    labels = [info.label for info in ledger.start.methods]
+    baseline = ledger.finished[labels.index(BASELINE)] if BASELINE in labels else {}
+    results = []
+    for method, info in enumerate(ledger.start.methods):
+        trials = sorted(ledger.finished[method].items())
+        pairs = [
+            (trial.sums, baseline[document].sums)
+            for document, trial in trials
+            if document in baseline
+            and not trial.counts["failed"] + baseline[document].counts["failed"]
+        ]
+        own = {name: [trial.sums[name] for _, trial in trials] for name in MEANS}
+        paired = {
+            name: [(a[name][0] - b[name][0], a[name][1]) for a, b in pairs] for name in SCORES
+        }
+        if info.asked_for:
+            totals = standing(ledger, method, given).model_dump()
+            results.append(
+                MethodResult(**totals, intervals=_intervals(own), versus_text=_intervals(paired))
+            )
+    return results
+
+
+def median_first_token_time(trials: Iterable[Trial], given: Conditions) -> Numbers | None:
+    timed = [(trial.hops, trial.first_token.receiver_s) for trial in trials if trial.first_token]
+    if not timed:
+        return None
+    median: Numbers = np.median([first_token_time(*each, given) for each in timed], axis=0)
+    return median
+
+
+def _mean(sums: list[tuple[float, int]]) -> float | None:
+    weight = sum(weight for _, weight in sums)
+    return sum(total for total, _ in sums) / weight if weight else None
+
+
+def _intervals(sums: dict[str, list[tuple[float, int]]]) -> dict[str, Interval]:
+    found = {name: pooled_mean(*zip(*pairs, strict=True)) for name, pairs in sums.items() if pairs}
+    return {name: interval for name, interval in found.items() if interval}
+
+
+def result_rows(ledger: Ledger, finished: events.TrialFinished) -> Iterator[dict[str, Any]]:
+    """The rows of a trial of the ledger's latest document."""
+    method, document = ledger.start.methods[finished.method], ledger.document
+    if not method.asked_for or document is None:
+        return
+    for question, outcome in zip(document.questions, finished.outcomes, strict=True):
+        yield {
+            "document": finished.document,
+            "method": method.label,
+            "question": question.ask,
+            "answers": question.answers,
+            "answer": outcome.answer,
+            **{name: outcome.scores and getattr(outcome.scores, name) for name in SCORES},
+            **outcome.model_dump(include={"kl", "survived", "tokens", "stop", "error"}),
+        }
+
+
+def recorded_rows(run: Path) -> list[dict[str, Any]]:
+    """Every row of a run. Where a trial was done again, only the last try counts."""
+    ledger = Ledger()
+    trials = {
+        (event.document, event.method): list(result_rows(ledger, event))
+        for event in ledger.follow(read_events(run))
+        if isinstance(event, events.TrialFinished)
+    }
+    return [row for key in sorted(trials) for row in trials[key]]

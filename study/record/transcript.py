@@ -1,0 +1,53 @@
+"""A transcript: one event on each line, as strict JSON."""
+
+import json
+from collections.abc import Iterator
+from pathlib import Path
+
+from pydantic import TypeAdapter, ValidationError
+
+from protocol.errors import InputError, first_fault
+from study.record.events import FORMAT_VERSION, Event, RunStarted
+
+TRANSCRIPT = "transcript.jsonl"
+
+_EVENTS: TypeAdapter[Event] = TypeAdapter(Event)
+
+
+def event_line(event: Event) -> bytes:
+    return event.model_dump_json(exclude_none=not isinstance(event, RunStarted)).encode() + b"\n"
+
+
+def find_transcript(run: Path) -> Path:
+    """A run goes by its folder, or by its transcript."""
+    path = run / TRANSCRIPT if run.is_dir() else run
+    if not path.is_file():
+        raise InputError(f"{run} is not a run: there is no {path}")
+    return path
+
+
+def read_events(run: Path) -> Iterator[Event]:
+    """Every whole event. A last line without its line feed was cut off as it was written."""
+    path = find_transcript(run)
+    with path.open("rb") as lines:
+        first = lines.readline()
+        _check_format(first, path)
+        lines.seek(0)
+        for number, line in enumerate(lines, start=1):
+            try:
+                if line.strip():
+                    yield _EVENTS.validate_json(line)
+            except ValidationError as error:
+                if line.endswith(b"\n") or number == 1:
+                    raise InputError(f"{path}, line {number}: {first_fault(error)}") from error
+
+
+def _check_format(first_line: bytes, path: Path) -> None:
+    try:
+        version = int(json.loads(first_line)["format"])
+    except (ValueError, KeyError, TypeError, RecursionError, OverflowError) as error:
+        raise InputError(f"{path}, line 1: this is not the start of a transcript") from error
+    if version > FORMAT_VERSION:
+        raise InputError(
+            f"{path} is in format {version}, newer than this Baton's {FORMAT_VERSION}: upgrade it"
+        )

@@ -1,0 +1,64 @@
+"""Validating part of a tree, with errors that give the line and the nearest valid name."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+from typing import Any, TypeVar, get_args
+
+from pydantic import BaseModel, ValidationError
+
+from study.scenario.tree import Address, Tree
+
+Schema = TypeVar("Schema", bound=BaseModel)
+
+
+def validated(schema: type[Schema], value: Any, tree: Tree, at: Address = ()) -> Schema:
+    try:
+        return schema.model_validate(value)
+    except ValidationError as error:
+        # A misspelt key is also a missing one, and the misspelling is the better thing to say.
+        fault = min(error.errors(), key=lambda fault: fault["type"] != "extra_forbidden")
+        inner = fault["loc"]
+        name = ".".join(map(str, inner or at[-1:]))
+        if fault["type"] == "extra_forbidden":
+            problem = unknown("key", str(inner[-1]), _names_at(schema, inner[:-1]))
+        elif fault["type"] == "missing":
+            problem = f"`{name}` is missing" + (f" from {at[-1]}" if at else "")
+        else:
+            given = f" is {fault['input']!r:.60}" if isinstance(fault["input"], str) else ""
+            subject = f"`{name}`{given}: " if name else ""
+            problem = subject + _plainly(fault["type"], fault["msg"])
+        raise tree.error((*at, *inner), problem) from error
+
+
+def unknown(kind: str, name: str, valid: Iterable[str]) -> str:
+    names = sorted(valid)
+    if near := get_close_matches(name, names, 1):
+        return f"unknown {kind} `{name}`; did you mean `{near[0]}`?"
+    return f"unknown {kind} `{name}`; expected {'one of ' + ', '.join(names) if names else 'none'}"
+
+
+def _plainly(kind: str, message: str) -> str:
+    """pydantic's message, in the terms of YAML and not of Python."""
+    by_kind = {
+        "model_type": "expected keys and values",
+        "tuple_type": "expected a list",
+        "list_type": "expected a list",
+        "path_type": "expected a file's name",
+        "string_too_short": "expected some text",
+        "too_short": "expected at least one",
+    }
+    plain = message.removeprefix("Value error, ").replace("Input should be", "expected")
+    return by_kind.get(kind, plain)
+
+
+def _names_at(schema: type[BaseModel], address: Address) -> Iterable[str]:
+    for key in address:
+        if isinstance(key, str):
+            schema = _schema_within(schema.model_fields[key].annotation) or schema
+    return schema.model_fields
+
+
+def _schema_within(annotation: Any) -> type[BaseModel] | None:
+    if isinstance(annotation, type) and issubclass(annotation, BaseModel):
+        return annotation
+    return next(filter(None, map(_schema_within, get_args(annotation))), None)

@@ -1,0 +1,41 @@
+"""What a scenario file may say."""
+
+from typing import Annotated, Any, Self
+
+from pydantic import Field, model_validator
+
+from protocol.control import BackendName, DtypeName
+from protocol.framing import Record
+from study.link import Link
+from study.tasks.layouts import Filled
+from study.tasks.task import Task
+
+
+class End(Record):
+    """The sender or the receiver."""
+
+    model: Filled | None = None
+    backend: BackendName = "auto"
+    device: str = "auto"
+    dtype: DtypeName = "auto"
+    fit_with: Filled | None = None
+
+
+class Settings(Record):
+    model: Filled | None = None
+    sender: End = End()
+    receiver: End = End()
+    link: Link = Link()
+    task: Task
+    methods: Annotated[list[Any], Field(min_length=1)]
+    calibration: Task | None = None
+    fit_with: Filled | None = None
+    fidelity: bool = False
+    answer_tokens: Annotated[int, Field(ge=1, le=4096)] = 24
+    prompt: Filled | None = None
+
+    @model_validator(mode="after")
+    def _has_both_models(self) -> Self:
+        if not self.model and not (self.sender.model and self.receiver.model):
+            raise ValueError("`model` is missing: name one for both ends, or one for each")
+        return self

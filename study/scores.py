@@ -1,0 +1,112 @@
+"""How a reply is judged against its gold answers."""
+
+import re
+import string
+from collections import Counter
+from collections.abc import Callable, Sequence
+from typing import Literal
+
+import regex
+
+from protocol.framing import Record
+from protocol.words import UNSPACED, words
+
+Metric = Literal["contains", "f1", "hotpot_f1", "recall", "any_found", "right_number"]
+
+_ARTICLES = frozenset({"a", "an", "the"})
+_PUNCTUATION = regex.compile(rf"[\p{{P}}{re.escape(string.punctuation)}]")
+_UNSPACED = regex.compile(f"({UNSPACED})")
+_THOUSANDS = re.compile(r"(?<=\d),(?=\d{3}\b)")
+_ABSTENTIONS = ([], ["unanswerable"], ["no", "answer"], ["unknown"])
+
+
+class Scores(Record):
+    exact: float
+    f1: float
+    contains: float
+    score: float
+    """By the data set's own definition."""
+
+
+def judge(reply: str, answers: Sequence[str], metric: Metric) -> Scores:
+    """No answers means that the question has none, and that the right reply is to say so."""
+    if not answers:
+        right = float(_squad_words(reply) in _ABSTENTIONS)
+        return Scores(exact=right, f1=right, contains=right, score=right)
+    f1 = _METRICS["hotpot_f1" if metric == "hotpot_f1" else "f1"]
+    return Scores(
+        exact=any(_squad_words(reply) == _squad_words(answer) for answer in answers),
+        f1=f1(reply, answers),
+        contains=contains(reply, answers),
+        score=_METRICS[metric](reply, answers),
+    )
+
+
+def contains(text: str, answers: Sequence[str]) -> bool:
+    """Whether some answer occurs in the text as whole words."""
+    found = words(_THOUSANDS.sub("", text))
+    for answer in answers:
+        wanted = words(_THOUSANDS.sub("", answer))
+        if not wanted:  # Nothing but symbols, as in "%".
+            hit = answer.strip() in text
+        elif set(wanted) <= _ARTICLES:  # As in "grade A".
+            hit = _spaced(wanted) in _spaced(found)
+        else:
+            hit = _spaced(_less_articles(wanted)) in _spaced(_less_articles(found))
+        if hit:
+            return True
+    return False
+
+
+def _spaced(run: list[str]) -> str:
+    return f" {' '.join(run)} "
+
+
+def _less_articles(run: list[str]) -> list[str]:
+    return [word for word in run if word not in _ARTICLES]
+
+
+def _squad_words(text: str) -> list[str]:
+    """SQuAD's normalisation, with MLQA's rules for other scripts' punctuation and spacing."""
+    return _less_articles(_UNSPACED.sub(r" \1 ", _PUNCTUATION.sub("", text.lower())).split())
+
+
+def _overlap(reply: list[str], answer: list[str]) -> float:
+    if not reply or not answer:
+        return float(reply == answer)
+    return 2 * (Counter(reply) & Counter(answer)).total() / (len(reply) + len(answer))
+
+
+def _f1(reply: str, answers: Sequence[str]) -> float:
+    return max(_overlap(_squad_words(reply), _squad_words(answer)) for answer in answers)
+
+
+def _hotpot_f1(reply: str, answers: Sequence[str]) -> float:
+    """HotpotQA gives no part marks where either side is yes, no or noanswer."""
+    said, verdicts = _squad_words(reply), (["yes"], ["no"], ["noanswer"])
+    return max(
+        float(said == gold) if said in verdicts or gold in verdicts else _overlap(said, gold)
+        for gold in map(_squad_words, answers)
+    )
+
+
+def _recall(reply: str, answers: Sequence[str]) -> float:
+    """RULER's: the share of the answers that are substrings of the reply."""
+    return sum(answer.lower() in reply.lower() for answer in answers) / len(answers)
+
+
+def _right_number(reply: str, answers: Sequence[str]) -> float:
+    """LongBench's, for counting and retrieval: the share of the reply's numbers that are right."""
+    numbers = re.findall(r"\d+", reply)
+    golds = (re.sub(r"\D", "", answer) for answer in answers)
+    return max(numbers.count(gold) for gold in golds) / max(len(numbers), 1)
+
+
+_METRICS: dict[Metric, Callable[[str, Sequence[str]], float]] = {
+    "contains": contains,
+    "f1": _f1,
+    "hotpot_f1": _hotpot_f1,
+    "recall": _recall,
+    "any_found": lambda reply, answers: _recall(reply, answers) > 0,
+    "right_number": _right_number,
+}

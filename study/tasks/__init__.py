@@ -1,0 +1,1 @@
+"""Documents and their questions, from files or generated."""

@@ -1,0 +1,175 @@
+"""The layouts of task files: our own rows, SQuAD, HotpotQA, LongBench and RULER."""
+
+import json
+import re
+from collections.abc import Callable, Iterator
+from difflib import get_close_matches
+from pathlib import Path
+from typing import Annotated, Any, TypeVar
+
+from pydantic import BaseModel, BeforeValidator, Field, StringConstraints, ValidationError
+
+from protocol.errors import InputError, first_fault
+from study.scores import Metric
+from study.tasks.document import Document, Question, merged
+from study.tasks.files import Row, read_rows
+
+Layout = TypeVar("Layout", bound=BaseModel)
+Filled = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
+
+_LONGBENCH_METRICS: dict[str, Metric] = {
+    **dict.fromkeys(("narrativeqa", "qasper", "hotpotqa", "2wikimqa", "musique"), "f1"),
+    **dict.fromkeys(("multifieldqa_en", "multifieldqa_zh", "triviaqa"), "f1"),
+    **dict.fromkeys(("passage_retrieval_en", "passage_retrieval_zh"), "right_number"),
+}
+# Where each of RULER's templates turns from the text to the question.
+_RULER_QUESTION = re.compile(r"^(?:Question: |(?=What (?:is|are all) the special magic))", re.M)
+_RULER_ANSWER_PREFIX = re.compile(r"(?<=\?)\s*The special magic .*|\s*Answer:.*", re.DOTALL)
+
+
+def read_documents(path: Path) -> list[Document]:
+    rows = read_rows(path)
+    parse = _layout_of(rows[0])
+    return list(merged(document for row in rows for document in parse(row)))
+
+
+def read_questions(path: Path) -> tuple[Question, ...]:
+    return tuple(_parse(_Asked, row).as_question() for row in _checked_for_typos(read_rows(path)))
+
+
+def as_answers(value: Any) -> Any:
+    """One answer or several, from a value as a person, a spreadsheet or a data set writes it."""
+    if isinstance(value, dict) and "text" in value:  # The Hugging Face export of SQuAD.
+        return value["text"]
+    if isinstance(value, str) and value.strip().startswith(('["', "[]")):
+        return json.loads(value) or None
+    listed = value if isinstance(value, list) else [value]
+    spelled = [str(each).lower() if isinstance(each, bool) else each for each in listed]
+    return [each for each in spelled if each is not None and str(each).strip()] or None
+
+
+Answers = Annotated[tuple[Filled, ...] | None, BeforeValidator(as_answers)]
+
+
+def _layout_of(first: Row) -> Callable[[Row], Iterator[Document]]:
+    fields = first.fields
+    if isinstance(fields.get("data"), list):
+        return _squad
+    if isinstance(fields.get("context"), list):
+        return _hotpot
+    if {"input", "context"} <= fields.keys() and "question" not in fields:
+        return _longbench
+    if {"input", "outputs"} <= fields.keys():
+        return _ruler
+    _checked_for_typos([first])
+    return _own
+
+
+def _checked_for_typos(rows: list[Row]) -> list[Row]:
+    """Other fields are allowed, so a misspelt `answers` would pass as a task without any."""
+    place, fields = rows[0]
+    if "answers" not in fields and (near := get_close_matches("answers", fields, 1, cutoff=0.7)):
+        raise InputError(f"{place}: there is `{near[0]}` but no `answers`; rename it")
+    return rows
+
+
+def _parse(layout: type[Layout], row: Row) -> Layout:
+    try:
+        return layout.model_validate(row.fields)
+    except ValidationError as error:
+        raise InputError(f"{row.place}: {first_fault(error)}") from error
+
+
+class _Asked(BaseModel):
+    question: Filled
+    answers: Answers = None
+
+    def as_question(self) -> Question:
+        return Question(ask=self.question, answers=self.answers)
+
+
+class _OwnRow(_Asked):
+    context: Filled
+    title: str | None = None
+
+
+def _own(row: Row) -> Iterator[Document]:
+    own = _parse(_OwnRow, row)
+    yield Document(own.context, (own.as_question(),), own.title or "")
+
+
+class _SquadAnswer(BaseModel):
+    text: Filled
+
+
+class _SquadQuestion(BaseModel):
+    question: Filled
+    answers: list[_SquadAnswer]
+
+
+class _SquadParagraph(BaseModel):
+    context: Filled
+    qas: list[_SquadQuestion]
+
+
+class _SquadArticle(BaseModel):
+    title: str = ""
+    paragraphs: list[_SquadParagraph] = Field(min_length=1)
+
+
+class _Squad(BaseModel):
+    data: list[_SquadArticle]
+
+
+def _squad(row: Row) -> Iterator[Document]:
+    for article in _parse(_Squad, row).data:
+        questions = tuple(
+            Question(ask=qa.question, answers=tuple(dict.fromkeys(a.text for a in qa.answers)))
+            for paragraph in article.paragraphs
+            for qa in paragraph.qas
+        )
+        text = "\n\n".join(paragraph.context for paragraph in article.paragraphs)
+        yield Document(text, questions, article.title, "f1")
+
+
+class _Hotpot(_Asked):
+    context: list[tuple[str, list[str]]] = Field(min_length=1)
+
+
+def _hotpot(row: Row) -> Iterator[Document]:
+    item = _parse(_Hotpot, row)
+    text = "\n\n".join(f"{title}\n{''.join(sentences)}" for title, sentences in item.context)
+    yield Document(text, (item.as_question(),), metric="hotpot_f1")
+
+
+class _LongBench(BaseModel):
+    input: str
+    context: Filled
+    answers: Answers
+    dataset: str
+
+
+def _longbench(row: Row) -> Iterator[Document]:
+    item = _parse(_LongBench, row)
+    metric = _LONGBENCH_METRICS.get(item.dataset.removesuffix("_e"))
+    if metric is None:
+        raise InputError(
+            f"{row.place}: LongBench's {item.dataset} is not a set of questions that Baton can "
+            f"score; it scores {', '.join(_LONGBENCH_METRICS)}"
+        )
+    yield Document(item.context, (Question(ask=item.input, answers=item.answers),), metric=metric)
+
+
+class _Ruler(BaseModel):
+    input: Filled
+    outputs: Answers
+
+
+def _ruler(row: Row) -> Iterator[Document]:
+    item = _parse(_Ruler, row)
+    if not (turns := list(_RULER_QUESTION.finditer(item.input))):
+        raise InputError(f"{row.place}: `input` does not end with one of RULER's questions")
+    text, ask = item.input[: turns[-1].start()].strip(), item.input[turns[-1].end() :]
+    question = Question(ask=_RULER_ANSWER_PREFIX.sub("", ask).strip(), answers=item.outputs)
+    is_qa = "Answer the question based on the given documents" in text
+    yield Document(text, (question,), metric="any_found" if is_qa else "recall")

@@ -1,0 +1,124 @@
+"""A scenario's `task:` or `calibration:`, in each of its forms."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BeforeValidator, Field, NonNegativeInt, model_validator
+
+from protocol.errors import InputError
+from protocol.framing import Record
+from study.tasks.document import Document, Question
+from study.tasks.files import read_text
+from study.tasks.layouts import Answers, Filled, read_documents, read_questions
+from study.tasks.needles import Haystack, Kind, generate_needles
+
+MAX_DOCUMENT_BYTES = 16 * 2**20
+
+TokenCounter = Callable[[str], int]
+
+
+def _whole(value: Any) -> Any:
+    """Lets a count be written as 1e6."""
+    is_exponent = isinstance(value, str) and value.lower().replace("e", "", 1).isdecimal()
+    return float(value) if is_exponent and "e" in value.lower().strip("e") else value
+
+
+Count = Annotated[int, BeforeValidator(_whole), Field(ge=1, le=10**6)]
+
+_KEYS_BY_SOURCE = {
+    "text": {"questions", "questions_file"},
+    "document": {"questions", "questions_file"},
+    "file": {"documents"},
+    "generate": {
+        *("documents", "tokens", "seed", "haystack"),
+        *("key", "value", "keys", "values_per_key"),
+    },
+}
+
+
+class InlineQuestion(Record):
+    ask: Filled
+    answers: Answers = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _as_people_write_it(cls, value: Any) -> Any:
+        if isinstance(value, dict):
+            usual = {"question": "ask", "answer": "answers"}
+            renamed = {usual.get(name, name): field for name, field in value.items()}
+            return renamed if len(renamed) == len(value) else value
+        return {"ask": value}
+
+
+class Task(Record):
+    text: Filled | None = None
+    document: Path | None = None
+    questions: tuple[InlineQuestion, ...] = ()
+    questions_file: Path | None = None
+    """Where `questions:` names a file."""
+
+    file: Path | None = None
+    documents: Count | None = None
+    questions_per_document: Count | None = None
+
+    generate: Literal["needles"] | None = None
+    tokens: Count = 2000
+    seed: NonNegativeInt = 0
+    haystack: Haystack = "noise"
+    key: Kind = "word"
+    value: Kind = "number"
+    keys: Annotated[int, Field(ge=1, le=1000)] = 4
+    values_per_key: Annotated[int, Field(ge=1, le=100)] = 1
+
+    @model_validator(mode="before")
+    @classmethod
+    def _files_by_name(cls, value: Any) -> Any:
+        if isinstance(value, Path):
+            is_data = value.suffix.lower() in (".json", ".jsonl", ".csv", ".tsv")
+            return {"file" if is_data else "document": value}
+        if isinstance(value, dict) and isinstance(value.get("questions"), Path):
+            return {**value, "questions": (), "questions_file": value["questions"]}
+        return value
+
+    @model_validator(mode="after")
+    def _one_source(self) -> Self:
+        given = {name for name in self.model_fields_set if getattr(self, name) not in (None, ())}
+        sources = sorted(given & _KEYS_BY_SOURCE.keys())
+        if len(sources) != 1:
+            found = f", not {' and '.join(sources)}" if sources else ""
+            raise ValueError(f"expected one of {', '.join(_KEYS_BY_SOURCE)}{found}")
+        if idle := given - {*sources, *_KEYS_BY_SOURCE[sources[0]], "questions_per_document"}:
+            raise ValueError(f"`{min(idle).removesuffix('_file')}` does not go with `{sources[0]}`")
+        return self
+
+    def load(self, count_tokens: TokenCounter) -> list[Document]:
+        documents = [
+            replace(document, questions=document.questions[: self.questions_per_document])
+            for document in self._read(count_tokens)[: self.documents]
+        ]
+        for number, document in enumerate(documents, start=1):
+            if (size := len(document.text.encode())) > MAX_DOCUMENT_BYTES:
+                raise InputError(
+                    f"document {number} has {size:,} bytes, over the limit, {MAX_DOCUMENT_BYTES:,}"
+                )
+        return documents
+
+    def _read(self, count_tokens: TokenCounter) -> list[Document]:
+        if self.file:
+            return read_documents(self.file)
+        if self.generate:
+            shape = self.model_dump(include=_KEYS_BY_SOURCE["generate"] - {"documents", "seed"})
+            return [
+                generate_needles(seed=f"{self.seed} {at}", count_tokens=count_tokens, **shape)
+                for at in range(self.documents or 1)
+            ]
+        text = read_text(self.document).strip() if self.document else self.text
+        if not text:
+            raise InputError(f"{self.document} is empty")
+        if self.questions_file:
+            questions = read_questions(self.questions_file)
+        else:
+            questions = tuple(Question(ask=q.ask, answers=q.answers) for q in self.questions)
+        return [Document(text, questions, self.document.stem if self.document else "")]

@@ -1,0 +1,23 @@
+"""Quantities as people read them."""
+
+
+def format_rate(bits_per_second: float) -> str:
+    return _scaled(bits_per_second, "bit/s")
+
+
+def format_bytes(count: float) -> str:
+    return _scaled(count, "B")
+
+
+def format_seconds(seconds: float) -> str:
+    if seconds < 0.9995:
+        return f"{seconds * 1000:.3g} ms"
+    return f"{seconds:.3g} s" if seconds < 100 else f"{seconds:,.0f} s"
+
+
+def _scaled(amount: float, unit: str) -> str:
+    for prefix in ("", "k", "M", "G"):
+        if amount < 999.5:
+            return f"{amount:.3g} {prefix}{unit}"
+        amount /= 1000
+    return f"{amount:.3g} T{unit}"
