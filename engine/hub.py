@@ -1,7 +1,8 @@
 """Finding a model's files, by hub name or folder. Nothing here imports torch."""
 
 import json
-from functools import cache
+from contextlib import suppress
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -52,8 +53,14 @@ def _download(name: str, weights: bool) -> Path:
     from huggingface_hub import snapshot_download
 
     wanted = _DESCRIPTION_FILES + (["*.safetensors"] if weights else [])
+    fetch = partial(snapshot_download, name, allow_patterns=wanted, ignore_patterns=_OTHER_FORMATS)
     try:
-        return Path(snapshot_download(name, allow_patterns=wanted, ignore_patterns=_OTHER_FORMATS))
+        # What is already here is used as it is: a run then needs no network, and does not change.
+        with suppress(FileNotFoundError):
+            folder = Path(str(fetch(local_files_only=True)))
+            if any(folder.glob("*.safetensors" if weights else "tokenizer*")):
+                return folder
+        return Path(str(fetch()))
     except Exception as error:  # The hub's client raises its own, its transport's and the OS's.
         reason = str(error).strip().partition("\n")[0]
         raise InputError(

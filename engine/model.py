@@ -19,10 +19,11 @@ _WARM_UP_TOKENS = 8
 
 
 class Model:
-    def __init__(self, spec: ModelSpec, checkpoint: Checkpoint | None = None) -> None:
+    def __init__(self, spec: ModelSpec, gradients: bool = False) -> None:
+        """With `gradients`, they can flow from the logits back into a cache."""
         transformers_logging.disable_progress_bar()
-        self.checkpoint = checkpoint or Checkpoint(spec)
-        self.backend = _load_backend(spec, self.checkpoint)
+        self.checkpoint = Checkpoint(spec)
+        self.backend = _load_backend(spec, self.checkpoint, gradients)
         self.shares_contexts = self.checkpoint.cache_obstacle is None
         # The first pass pages the weights in, which no method should be charged for.
         self.extend((), [0] * _WARM_UP_TOKENS)
@@ -54,12 +55,12 @@ class Model:
         )
 
 
-def _load_backend(spec: ModelSpec, checkpoint: Checkpoint) -> Backend:
+def _load_backend(spec: ModelSpec, checkpoint: Checkpoint, gradients: bool) -> Backend:
     apple_silicon = sys.platform == "darwin" and platform.machine() == "arm64"
     if spec.backend == "torch" or (spec.backend == "auto" and not apple_silicon):
         from engine.backends.torch_backend import TorchBackend
 
-        return TorchBackend(checkpoint, spec.device, spec.dtype)
+        return TorchBackend(checkpoint, spec.device, spec.dtype, gradients)
     if not all(map(importlib.util.find_spec, ("mlx", "mlx_lm"))):
         raise InputError(
             "the mlx back end is not installed: in Baton's folder, pip install '.[mlx]'"

@@ -7,6 +7,14 @@ from rank_bm25 import BM25Okapi
 
 from protocol.words import words
 
+# A match on one of these alone would spend a lookup on nothing.
+_STOP_WORDS = frozenset(
+    words(
+        "a an and are as at be by did do does for from had has have how in is it its of on or "
+        "that the to was were what when where which who whom whose why will with"
+    )
+)
+
 
 class _PositiveBM25(BM25Okapi):  # type: ignore[misc]
     """Okapi's own IDF goes negative on a few short texts, and ranks a match below a miss."""
@@ -18,12 +26,16 @@ class _PositiveBM25(BM25Okapi):  # type: ignore[misc]
 
 class Ranker:
     def __init__(self, texts: Sequence[str]) -> None:
-        corpus = [words(text) for text in texts]
+        corpus = [_terms(text) for text in texts]
         self._bm25 = _PositiveBM25(corpus) if any(corpus) else None
 
     def matches(self, question: str) -> list[int]:
         """The texts that share a word with the question, best first, and earliest among equals."""
         if self._bm25 is None:
             return []
-        scores = self._bm25.get_scores(words(question))
+        scores = self._bm25.get_scores(_terms(question))
         return [int(at) for at in (-scores).argsort(kind="stable") if scores[at] > 0]
+
+
+def _terms(text: str) -> list[str]:
+    return [word for word in words(text) if word not in _STOP_WORDS]

@@ -7,4 +7,4 @@ task:
 methods:
   - none
   - text
-  - references: {budget: 400, max_lookups: 2, max_fetch_bytes: 600}
+  - references: {budget: 900, max_lookups: 2, max_fetch_bytes: 600}

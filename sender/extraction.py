@@ -1,7 +1,7 @@
 """Having the sender's model list a text's facts, within a budget of generated tokens.
 
 The text is read in chunks that are decoded as one batch. A grammar holds each to the JSON schema,
-and its quotes to words that the chunk contains; tokens that the grammar forces are fed several to
+and its entities and quotes to words that the chunk contains; tokens that the grammar forces are fed several to
 a step.
 """
 
@@ -28,12 +28,12 @@ from sender.sentences import sentence_spans
 _INSTRUCTION = "List the facts in the text as JSON, each with a short exact quote.\n\n"
 _EXAMPLES = {
     "The harbour office in Tromvik opened in 1962. Elsa Brandt was its first manager.": (
-        ("Tromvik harbour office", "year opened", "1962", "opened in 1962"),
-        ("Tromvik harbour office", "first manager", "Elsa Brandt", "Elsa Brandt was its first"),
+        ("harbour office in Tromvik", "year opened", "1962", "opened in 1962"),
+        ("harbour office", "first manager", "Elsa Brandt", "Elsa Brandt was"),
     ),
-    "Because of a cracked axle, the night train to Orlec stopped. It carried 212 passengers.": (
-        ("night train to Orlec", "reason for stop", "cracked axle", "Because of a cracked axle"),
-        ("night train to Orlec", "number of passengers", "212", "carried 212 passengers"),
+    "Because of a hailstorm, the apple harvest fell to 212 tonnes, which alarmed the growers.": (
+        ("apple harvest", "cause of fall", "hailstorm", "Because of a hailstorm"),
+        ("apple harvest", "size in tonnes", "212", "212 tonnes"),
     ),
 }
 _FOCUS = "\n\nList first the facts that answer this question: {}"
@@ -45,7 +45,7 @@ _QUOTABLE = regex.compile(rf"[[\w]--{UNSPACED}]+|.", regex.V1 | regex.DOTALL)
 _GRAMMAR = r"""
 start: fact ("," fact)* "]" (",\"notes\":\"" TEXT "\"")? unknowns? "}}"
 unknowns: ",\"unknowns\":[\"" TEXT "\"" (",\"" TEXT "\"")* "]"
-fact: "{{" {fields} "\"quote\":\"" QUOTE "\"}}"
+fact: "{{\"entity\":\"" QUOTE "\"," {fields} "\"quote\":\"" QUOTE "\"}}"
 TEXT: /[^"\\\x00-\x20][^"\\\x00-\x1f]{{0,47}}/
 QUOTE: EXCERPT & /[^ ].{{0,{longest}}}/
 EXCERPT: %regex {excerpts}
@@ -145,7 +145,7 @@ def _chunks(text: str, count: int) -> list[tuple[int, int]]:
 def _grammar(chunk: str, fields: Sequence[str]) -> str:
     escaped = [json.dumps(unit, ensure_ascii=False)[1:-1] for unit in _QUOTABLE.findall(chunk)]
     return _GRAMMAR.format(
-        fields=" ".join(rf'"\"{name}\":\"" TEXT "\","' for name in fields),
+        fields=" ".join(rf'"\"{name}\":\"" TEXT "\","' for name in fields[1:]),
         longest=max(_QUOTE_CHARACTERS, min(len(unit) for unit in escaped if unit != " ")),
         excerpts=json.dumps({"substring_chunks": escaped}),
     )

@@ -10,6 +10,7 @@ from torch.nn import functional
 from transformers import AttentionInterface, AutoModelForCausalLM
 
 from engine.backends.base import Backend, Group, Pass, Stretch
+from engine.backends.onednn import prepack
 from engine.cache import Cache, Layer
 from engine.checkpoint import Checkpoint
 from protocol.control import DtypeName
@@ -21,7 +22,7 @@ _ATTENTION = "baton"
 class TorchBackend(Backend):
     name = "torch"
 
-    def __init__(self, checkpoint: Checkpoint, device: str, dtype: DtypeName) -> None:
+    def __init__(self, checkpoint: Checkpoint, device: str, dtype: DtypeName, gradients: bool) -> None:
         if hasattr(checkpoint.config, "quantization"):
             raise InputError(
                 f"{checkpoint.name} is quantized for MLX, and torch cannot load it: use "
@@ -41,6 +42,9 @@ class TorchBackend(Backend):
         if missing := sorted(loading["missing_keys"]):
             raise InputError(f"{checkpoint.name} lacks {len(missing)} weights, as {missing[0]}")
         self._model = model.to(self.device).eval().requires_grad_(False)
+        in_hardware = self.device == "cpu" and self.dtype == _native_dtype("cpu") == torch.bfloat16
+        if in_hardware and not gradients and not checkpoint.cache_obstacle:
+            prepack(model)
         # Architectures and releases of transformers differ in what they call their state.
         arguments = inspect.signature(model.forward).parameters
         self._state_name = next(
@@ -66,13 +70,23 @@ class TorchBackend(Backend):
         return [Layer(keys, values) for keys, values in group.rows.values()]
 
     def run_native(self, ids: Sequence[int], state: Any, keep: int) -> tuple[Tensor, Any]:
-        output = self._model(
-            input_ids=self._tensor(ids)[None],
-            use_cache=True,
-            logits_to_keep=keep,
-            **{self._state_name: state},
-        )
-        return output.logits[0, -keep:], getattr(output, self._state_name)
+        earlier, inner = state or ([], None)
+        whole, feeds = [*earlier, *ids], [ids]
+        if self._model._is_stateful:
+            # Given several tokens at once, recurrent layers may drop the state that they had.
+            restart = len(ids) > len(earlier)
+            feeds, inner = ([whole], None) if restart else ([[token] for token in ids], inner)
+        logits = []
+        for feed in feeds:
+            output = self._model(
+                input_ids=self._tensor(feed)[None],
+                use_cache=True,
+                logits_to_keep=keep,
+                **{self._state_name: inner},
+            )
+            logits.append(output.logits[0, -keep:])
+            inner = getattr(output, self._state_name)
+        return torch.cat(logits)[-keep:], (whole, inner)
 
     def synchronize(self) -> None:
         if self.device != "cpu":

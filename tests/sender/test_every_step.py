@@ -1,0 +1,64 @@
+"""Every registered step, as a real transfer, on both back ends."""
+
+import json
+
+import pytest
+
+from sender.chain import known_steps
+from sender.step import Form
+from tests.support.models import QUESTIONS, SOURCE
+
+STEPS = dict(known_steps())
+BUDGET = 40
+CALIBRATION = {"text": "Boats lay still in the bay while gulls flew past the old stone pier. " * 30}
+
+
+def small_settings(step, classifier):
+    small = {"budget": BUDGET, "checkpoint": classifier, "fit_tokens": 600}
+    return {name: value for name, value in small.items() if name in step.model_fields}
+
+
+@pytest.fixture
+def task(tmp_path):
+    texts = [SOURCE, SOURCE.replace("Ingrid", "Tomas").replace("7391", "2204")]
+    rows = [{"context": text, **question} for text in texts for question in QUESTIONS]
+    (file := tmp_path / "task.jsonl").write_text("\n".join(map(json.dumps, rows)))
+    return {"file": file}
+
+
+@pytest.mark.parametrize("name", STEPS)
+def test_a_step_answers_within_its_budget_and_near_its_estimate(
+    run, backend, task, classifier, name
+):
+    step, ends = STEPS[name], {"backend": backend}
+    settings = small_settings(step, classifier)
+    variants = [settings] + [settings | {"aware": True}] * ("aware" in step.model_fields)
+    done = run(
+        [{name: each} for each in variants],
+        task=task,
+        sender=ends,
+        receiver=ends,
+        fidelity=True,
+        calibration=CALIBRATION,
+    )
+    assert step.__doc__
+    for result in done.results.values():
+        assert (result.questions, result.failed) == (4, 0), done.ledger.first_error
+        crossed = list(done.events("crossed", result.method))
+        assert result.bytes_down == sum(each.bytes for each in crossed if each.down)
+        assert (result.bytes_down > 0) == (name != "none")
+        assert result.ttft_s > 0
+        assert (result.kl is None) == (name == "sender_alone")
+        aware = "aware" in result.method or name in ("retrieve", "sender_alone")
+        assert sum(each.kind == "question" for each in crossed) == 4 * aware
+    if "budget" not in settings:
+        return
+    if step.takes is Form.CACHE:
+        for header in done.received("cache"):
+            assert sum(header.rows) == BUDGET * len(header.rows)
+    elif "tokens_out" in (facts := done.facts(result.method)):
+        assert 0 < facts["tokens_out"] <= BUDGET
+    else:
+        encode = done.agents["sender"].agent.desk.receiver.encode
+        sent = [each.preview for each in crossed if each.down]
+        assert all(0 < len(encode(text)) <= BUDGET for text in sent)

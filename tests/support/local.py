@@ -1,0 +1,124 @@
+"""Both agents in the test's own process, behind the real relay. It spares starting torch twice."""
+
+import json
+import time
+
+from channel.runs.conductor import Conductor
+from channel.runs.plan import Plan
+from channel.tui.display import Display
+from channel.wire.peer import Peer
+from protocol.control import Control, Fit, SenderSetup
+from protocol.messages import Message
+from receiver.service import Receiver
+from sender.fitter import fit_missing
+from sender.service import Sender
+from study.record.results import recorded_rows, summarise
+from study.record.transcript import read_events
+from tests.support.models import QUESTIONS, SOURCE
+
+
+class LocalAgent(Peer):
+    """Everything still goes through the framing, and all that the agent is given is kept."""
+
+    def __init__(self):
+        self.commands, self.heard = [], []
+
+    def send(self, command):
+        self.commands.append(command.encode())
+        command = Control.decode(self.commands[-1])
+        if isinstance(command, SenderSetup):
+            self.agent = Sender(command)
+            self.ready = self.agent.desk.model.describe()
+        else:
+            self.agent = Receiver(command)
+            self.ready = self.agent.bench.model.describe(str(self.agent.bench.prompt))
+
+    def reply(self, expect, report=None):
+        return self.ready
+
+    def call(self, command, expect, report=None):
+        if isinstance(command, Fit):
+            return fit_missing(command, report)
+        if not self.commands:
+            self.send(command)
+            return self.ready
+        self.commands.append(command.encode())
+        reply = self.agent.handle(Control.decode(self.commands[-1]), report)
+        assert isinstance(reply, expect)
+        return Control.decode(reply.encode())
+
+    def speak(self):
+        frames, spoke = self.agent.speak()
+        return [bytes(frame) for frame in frames], spoke
+
+    def listen(self, frames):
+        self.heard.append(frames)
+        began = time.perf_counter()
+        self.agent.listen(Message.decode(frames))
+        return time.perf_counter() - began
+
+    def leave(self):
+        return 0
+
+
+class LocalCrew:
+    agents = {}  # noqa: RUF012 (the latest of each name, for tests to look into)
+
+    def __init__(self, *_):
+        pass
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        pass
+
+    def start(self, name, module):
+        self.agents[name] = LocalAgent()
+        return self.agents[name]
+
+    def seal(self):
+        pass
+
+
+def write_scenario(folder, model, methods, **settings):
+    scenario = {
+        "model": str(model),
+        "task": {"text": SOURCE, "questions": QUESTIONS},
+        "methods": methods,
+        "answer_tokens": 4,
+        **settings,
+    }
+    for end in ("sender", "receiver"):
+        scenario[end] = {"backend": "torch", "dtype": "float32", **scenario.get(end, {})}
+    path = folder / "scenario.yaml"
+    path.write_text(json.dumps(scenario, default=str, indent=1))
+    return path
+
+
+class LocalRun:
+    def __init__(self, scenario, out, resume=False, record_all=False, display=None, plugins=()):
+        plan = Plan(scenario, plugins=plugins)
+        conductor = Conductor(plan, display or Display(), out, resume, record_all)
+        conductor.run()
+        self.folder, self.ledger, self.agents = out, conductor.ledger, dict(LocalCrew.agents)
+        self.results = {result.method: result for result in summarise(conductor.ledger)}
+        self.rows = recorded_rows(out)
+
+    def events(self, kind, method=None):
+        labels, current = [info.label for info in self.ledger.start.methods], None
+        for event in read_events(self.folder):
+            current = labels[event.method] if event.event == "trial_started" else current
+            if event.event == kind and method in (None, current):
+                yield event
+
+    def facts(self, method):
+        notes = [note for event in self.events("noted", method) for note in event.notes]
+        return {name: value for note in notes for name, value in note.facts.items()}
+
+    def answers(self, method):
+        return [row["answer"] for row in self.rows if row["method"] == method]
+
+    def received(self, kind):
+        messages = map(Message.decode, self.agents["receiver"].heard)
+        return [message for message in messages if message.kind == kind]
