@@ -4,6 +4,9 @@ from channel.command import application
 from channel.fit import fit
 from channel.methods import methods
 from channel.replay import replay
+from channel.report import report
 from channel.run import run
 
-main = application(run, replay, fit, methods, about="Measure what one agent should send another.")
+main = application(
+    run, replay, report, fit, methods, about="Measure what one agent should send another."
+)

@@ -44,7 +44,7 @@ def quantize(values: Tensor, bits: int, group: int) -> Packed:
 def dequantize(packed: Packed) -> Tensor:
     """The values, in float32."""
     codes = unpack_bits(packed.words.view(torch.uint8), packed.bits)
-    groups = codes.unflatten(-1, (-1, packed.group)).float()
+    groups: Tensor = codes.unflatten(-1, (-1, packed.group)).float()
     return groups.mul_(packed.scales[..., None]).add_(packed.biases[..., None]).flatten(-2)
 
 

@@ -17,6 +17,8 @@ _NAME_BY_ARCHITECTURE = {"xlm-roberta": "xlm-roberta-large", "bert": "bert-base-
 
 
 class Lingua(PromptCompressor):  # type: ignore[misc]
+    model: Any
+
     def __init__(self, folder: str, device: str, counter: Checkpoint) -> None:
         # The package's own constructor would download tiktoken's vocabulary.
         self.use_llmlingua2 = True

@@ -12,7 +12,7 @@ class Socket:
     """One end of a PAIR connection."""
 
     def __init__(self, address: str, *, bind: bool) -> None:
-        self._socket = zmq.Context.instance().socket(zmq.PAIR)
+        self._socket: zmq.Socket[bytes] = zmq.Context.instance().socket(zmq.PAIR)
         self._socket.linger = _LINGER_MS
         if bind:
             self._socket.bind(address)

@@ -1,8 +1,8 @@
 """Having the sender's model list a text's facts, within a budget of generated tokens.
 
 The text is read in chunks that are decoded as one batch. A grammar holds each to the JSON schema,
-and its entities and quotes to words that the chunk contains; tokens that the grammar forces are fed several to
-a step.
+and its entities and quotes to words that the chunk contains; tokens that the grammar forces are
+fed several to a step.
 """
 
 import json
@@ -154,7 +154,7 @@ def _grammar(chunk: str, fields: Sequence[str]) -> str:
 @cache
 def _chat(checkpoint: Checkpoint, fields: tuple[str, ...]) -> Chat:
     names = ("entity", "attribute", "value", "quote")
-    turns = []
+    turns: list[tuple[str, str]] = []
     for text, facts in _EXAMPLES.items():
         rows = [dict(zip(names, fact, strict=True)) for fact in facts]
         shown = [{name: row[name] for name in (*fields, "quote")} for row in rows]

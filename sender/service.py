@@ -32,6 +32,8 @@ class _Draft:
 
 
 class Sender(Agent):
+    _unsurveyed: _Draft | None
+
     def __init__(self, setup: SenderSetup) -> None:
         known_steps()
         load_plugins(setup.plugins)
@@ -88,7 +90,7 @@ class Sender(Agent):
         self.desk.account.start_trial()
         self._chain = chain
         self._blind: _Draft | None = None
-        self._unsurveyed: _Draft | None = None
+        self._unsurveyed = None
         self._spans: Mapping[int, str] = {}
 
     def _transfer(self, question: str | None = None) -> Iterator[Message]:

@@ -17,7 +17,7 @@ _ARTICLES = frozenset({"a", "an", "the"})
 _PUNCTUATION = regex.compile(rf"[\p{{P}}{re.escape(string.punctuation)}]")
 _UNSPACED = regex.compile(f"({UNSPACED})")
 _THOUSANDS = re.compile(r"(?<=\d),(?=\d{3}\b)")
-_ABSTENTIONS = ([], ["unanswerable"], ["no", "answer"], ["unknown"])
+_ABSTENTIONS: tuple[list[str], ...] = ([], ["unanswerable"], ["no", "answer"], ["unknown"])
 
 
 class Scores(Record):

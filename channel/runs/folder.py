@@ -9,14 +9,13 @@ from collections.abc import Iterable
 from contextlib import suppress
 from itertools import count
 from pathlib import Path
-from typing import Any
 
 import msgpack
 
 from protocol.errors import InputError
 from protocol.framing import Frames
 from study.record.events import Event, RunStarted
-from study.record.results import recorded_rows
+from study.record.results import Row, recorded_rows
 from study.record.transcript import TRANSCRIPT, event_line, read_events
 
 RUNS = Path("runs")
@@ -51,7 +50,7 @@ class RunFolder:
         while line:
             line = line[self._transcript.write(line) :]
 
-    def add_results(self, rows: Iterable[dict[str, Any]]) -> None:
+    def add_results(self, rows: Iterable[Row]) -> None:
         with (self.path / _RESULTS).open("a") as results:
             results.write(_json_lines(rows))
 
@@ -116,5 +115,5 @@ def _digest(packed: bytes) -> str:
     return hashlib.sha256(packed).hexdigest()[:32]
 
 
-def _json_lines(rows: Iterable[dict[str, Any]]) -> str:
+def _json_lines(rows: Iterable[Row]) -> str:
     return "".join(json.dumps(row) + "\n" for row in rows)

@@ -84,7 +84,8 @@ def rerun(run: Path, plugins: list[Path]) -> Comparison:
     ledger, folder = Ledger.of(run), find_transcript(run).parent
     start = ledger.start.model_copy(update={"fidelity": False})
     setup = _receiver_setup(ledger, plugins)
-    same, different, not_kept, failed = 0, [], [], []
+    same, not_kept, failed = 0, [], []
+    different: list[Difference] = []
     finished: deque[events.TrialFinished] = deque()
 
     def collect(event: events.Event) -> None:

@@ -31,6 +31,10 @@ _RIGHT, _LEFT = "\x1b[C", "\x1b[D"
 class Player:
     """The state of a replay. It knows nothing of terminals or of the time of day."""
 
+    _next: Event | None
+    _owed_s: float
+    _wait_s: float
+
     def __init__(self, run: Path, speed: float = 1, paused: bool = False) -> None:
         self._run, self.speed, self.paused = run, speed, paused
         self._typed = ""
@@ -89,7 +93,7 @@ class Player:
     def _restart(self) -> None:
         self.board = Board(Ledger())
         self._events = read_events(self._run)
-        self._next: Event | None = next(self._events)
+        self._next = next(self._events)
         self._owed_s = self._wait_s = 0.0
         self.step()
 

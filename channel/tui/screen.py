@@ -31,7 +31,7 @@ def screen(board: Board, width: int, height: int, footer: str | None = "") -> Re
         link_panel(board, width - 2 * side, panel_rows),
         receiver_panel(board, side, panel_rows),
     )
-    top = [_title(board, width), panels, _meters(board, width)]
+    top: list[RenderableType] = [_title(board, width), panels, _meters(board, width)]
     if footer is None:
         return Group(*top)
     current = board.trial.method if board.trial else 0

@@ -7,7 +7,7 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Callable
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 from typing import Self
 
@@ -41,11 +41,8 @@ class Crew(ExitStack):
         return super().__enter__()
 
     def start(self, name: str, module: str) -> "AgentProcess":
-        sockets = []
-        for purpose in ("control", "link"):
-            sockets.append(Socket(f"ipc://{self._sockets}/{name}-{purpose}", bind=True))
-            self.callback(sockets[-1].close)
-        agent = AgentProcess(name, module, *sockets, self._logs / f"{name}.log", self._watch)
+        control, link = self._bind(f"{name}-control"), self._bind(f"{name}-link")
+        agent = AgentProcess(name, module, control, link, self._logs / f"{name}.log", self._watch)
         self.callback(agent.stop)
         self._agents.append(agent)
         return agent
@@ -53,6 +50,9 @@ class Crew(ExitStack):
     def seal(self) -> None:
         """Once all have connected, remove the sockets' names, so nothing is left by a crash."""
         shutil.rmtree(self._sockets, ignore_errors=True)
+
+    def _bind(self, name: str) -> Socket:
+        return self.enter_context(closing(Socket(f"ipc://{self._sockets}/{name}", bind=True)))
 
     def _watch(self) -> None:
         for agent in self._agents:

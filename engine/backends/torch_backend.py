@@ -22,7 +22,9 @@ _ATTENTION = "baton"
 class TorchBackend(Backend):
     name = "torch"
 
-    def __init__(self, checkpoint: Checkpoint, device: str, dtype: DtypeName, gradients: bool) -> None:
+    def __init__(
+        self, checkpoint: Checkpoint, device: str, dtype: DtypeName, gradients: bool
+    ) -> None:
         if hasattr(checkpoint.config, "quantization"):
             raise InputError(
                 f"{checkpoint.name} is quantized for MLX, and torch cannot load it: use "
@@ -71,7 +73,7 @@ class TorchBackend(Backend):
 
     def run_native(self, ids: Sequence[int], state: Any, keep: int) -> tuple[Tensor, Any]:
         earlier, inner = state or ([], None)
-        whole, feeds = [*earlier, *ids], [ids]
+        whole, feeds = [*earlier, *ids], [list(ids)]
         if self._model._is_stateful:
             # Given several tokens at once, recurrent layers may drop the state that they had.
             restart = len(ids) > len(earlier)

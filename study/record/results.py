@@ -2,10 +2,11 @@
 
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import TypedDict
 
 import numpy as np
 
+from protocol.control import Stop
 from protocol.framing import Record
 from study.record import events
 from study.record.ledger import SCORES, Ledger, Trial
@@ -44,6 +45,23 @@ class MethodResult(Standing):
     intervals: dict[str, Interval]
     versus_text: dict[str, Interval]
     """Paired differences from `text`, on the documents that both finished without a failure."""
+
+
+class Row(TypedDict):
+    document: int
+    method: str
+    question: str
+    answers: tuple[str, ...] | None
+    answer: str | None
+    exact: float | None
+    f1: float | None
+    contains: float | None
+    score: float | None
+    kl: float | None
+    survived: bool | None
+    tokens: int
+    stop: Stop | None
+    error: str | None
 
 
 def standing(ledger: Ledger, method: int, given: Conditions) -> Standing:
@@ -111,24 +129,32 @@ def _intervals(sums: dict[str, list[tuple[float, int]]]) -> dict[str, Interval]:
     return {name: interval for name, interval in found.items() if interval}
 
 
-def result_rows(ledger: Ledger, finished: events.TrialFinished) -> Iterator[dict[str, Any]]:
+def result_rows(ledger: Ledger, finished: events.TrialFinished) -> Iterator[Row]:
     """The rows of a trial of the ledger's latest document."""
     method, document = ledger.start.methods[finished.method], ledger.document
     if not method.asked_for or document is None:
         return
     for question, outcome in zip(document.questions, finished.outcomes, strict=True):
-        yield {
-            "document": finished.document,
-            "method": method.label,
-            "question": question.ask,
-            "answers": question.answers,
-            "answer": outcome.answer,
-            **{name: outcome.scores and getattr(outcome.scores, name) for name in SCORES},
-            **outcome.model_dump(include={"kl", "survived", "tokens", "stop", "error"}),
-        }
+        scores = outcome.scores
+        yield Row(
+            document=finished.document,
+            method=method.label,
+            question=question.ask,
+            answers=question.answers,
+            answer=outcome.answer,
+            exact=scores.exact if scores else None,
+            f1=scores.f1 if scores else None,
+            contains=scores.contains if scores else None,
+            score=scores.score if scores else None,
+            kl=outcome.kl,
+            survived=outcome.survived,
+            tokens=outcome.tokens,
+            stop=outcome.stop,
+            error=outcome.error,
+        )
 
 
-def recorded_rows(run: Path) -> list[dict[str, Any]]:
+def recorded_rows(run: Path) -> list[Row]:
     """Every row of a run. Where a trial was done again, only the last try counts."""
     ledger = Ledger()
     trials = {

@@ -70,8 +70,8 @@ def _sweep(entry: Any, at: Address, tree: Tree, classes: StepClasses) -> list[St
             raise tree.error((*at, key), f"`{key}`: expected a value, or a list of them to sweep")
     _check_count(math.prod(map(len, choices.values())), at, tree)
     specs = []
-    for values in product(*choices.values()):
-        typed = dict(zip(choices, values, strict=True))
+    for chosen in product(*choices.values()):
+        typed = dict(zip(choices, chosen, strict=True))
         step = validated(classes[name], typed, tree, at)
         flags = {key: str(v).lower() for key in typed if isinstance(v := getattr(step, key), bool)}
         specs.append(StepSpec(name=name, settings=typed | flags))

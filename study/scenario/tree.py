@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from ruamel.yaml import YAML, YAMLError
-from ruamel.yaml.error import MarkedYAMLError
+from ruamel.yaml import YAML
+from ruamel.yaml.error import MarkedYAMLError, YAMLError
 from ruamel.yaml.nodes import MappingNode, Node, ScalarNode
 
 from protocol.errors import InputError
@@ -107,7 +107,7 @@ class Tree:
 
 def _scalar(node: ScalarNode, address: Address, place: str) -> str | None:
     is_answer = any(part in ("answers", "answer") for part in address)
-    if node.tag.endswith(":null") and not (is_answer and node.value):
+    if str(node.tag).endswith(":null") and not (is_answer and node.value):
         return None
     try:  # A character may be escaped as its two UTF-16 halves, as JSON does it.
         return str(node.value).encode("utf-16", "surrogatepass").decode("utf-16")

@@ -91,7 +91,9 @@ def test_rotating_keys_gives_those_of_a_later_prefill(checkpoint, name):
     nothing = [layer.take(torch.zeros(2, 0, dtype=torch.long)) for layer in early.layers]
     _, late = model.extend((replace(early.with_layers(nothing), next_position=300),), TEXT[:20])
     for index, (before, after) in enumerate(zip(early.layers, late.layers, strict=True)):
-        assert_close(model.checkpoint.rope.rotate(before.keys, torch.tensor(300), index), after.keys)
+        assert_close(
+            model.checkpoint.rope.rotate(before.keys, torch.tensor(300), index), after.keys
+        )
 
 
 def test_a_batch_over_several_contexts_writes_what_each_would_alone(model, monkeypatch):

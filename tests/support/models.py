@@ -6,7 +6,14 @@ from functools import cache
 
 import torch
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, trainers
-from transformers import AutoConfig, AutoModelForCausalLM, BertConfig, BertForTokenClassification, BertTokenizer, PreTrainedTokenizerFast
+from transformers import (
+    AutoConfig,
+    AutoModelForCausalLM,
+    BertConfig,
+    BertForTokenClassification,
+    BertTokenizer,
+    PreTrainedTokenizerFast,
+)
 
 from protocol.control import ModelSpec
 

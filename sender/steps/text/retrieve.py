@@ -26,7 +26,7 @@ class Retrieve(Budgeted):
         )
         matches = ranker.matches(desk.question)
         room = limit = desk.allowance(self.budget)
-        chosen = []
+        chosen: list[int] = []
         for at in dict.fromkeys([*matches, *range(len(sentences))]):
             # The best sentence is taken even if it must be cut.
             if lengths[at] <= room or not chosen:

@@ -1,0 +1,68 @@
+"""Baton from Python."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from channel.runs.conductor import Conductor
+from channel.runs.plan import Plan
+from channel.tui.display import Display, choose_display
+from study.link import Link
+from study.record.ledger import Ledger
+from study.record.results import MethodResult, Row, recorded_rows, summarise
+from study.report.verdict import Assessment, Quality, Verdict
+from study.timeline import Case, Conditions
+
+
+@dataclass(frozen=True)
+class Run:
+    folder: Path
+    ledger: Ledger
+
+    def results(
+        self, link: Link | str | None = None, case: Case = "warm"
+    ) -> dict[str, MethodResult]:
+        """Each method's summary by its label, on the run's link or on another."""
+        given = Conditions.on(self._link(link), case)
+        return {result.method: result for result in summarise(self.ledger, given)}
+
+    def rows(self) -> list[Row]:
+        """One row for each document, method and question."""
+        return recorded_rows(self.folder)
+
+    def verdict(
+        self,
+        link: Link | str | None = None,
+        case: Case = "warm",
+        metric: Quality = "score",
+        min_quality: float = 0.9,
+    ) -> Verdict:
+        chosen = self._link(link)
+        given = Conditions.on(chosen, case)
+        return Assessment(self.ledger, chosen, given, metric, min_quality).verdict()
+
+    def _link(self, link: Link | str | None) -> Link:
+        return Link.model_validate(link or self.ledger.start.link)
+
+
+def run(
+    scenario: str | Path,
+    *,
+    out: str | Path | None = None,
+    overrides: Sequence[str] = (),
+    plugins: Sequence[str | Path] = (),
+    resume: bool = False,
+    record_all: bool = False,
+    progress: bool = False,
+) -> Run:
+    """Run a scenario as `baton run` does. Bad input raises `protocol.errors.InputError`."""
+    plan = Plan(scenario, overrides, [Path(plugin) for plugin in plugins])
+    display = choose_display() if progress else Display()
+    conductor = Conductor(plan, display, Path(out) if out else None, resume, record_all)
+    conductor.run()
+    return Run(conductor.path, conductor.ledger)
+
+
+def load(folder: str | Path) -> Run:
+    """A run that was recorded earlier."""
+    return Run(Path(folder), Ledger.of(Path(folder)))

@@ -1,0 +1,98 @@
+"""`baton report`"""
+
+import math
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from pydantic import ValidationError
+
+from channel.command import JsonOption, RunArgument, application, print_results
+from channel.tui.safe import say
+from protocol.errors import InputError
+from study.link import NAMED_LINKS, Link
+from study.record.ledger import Ledger
+from study.record.results import recorded_rows
+from study.record.transcript import find_transcript, read_events
+from study.report.answers import collect_answers
+from study.report.export import write_csv
+from study.report.verdict import Assessment, Quality
+from study.timeline import Case, Conditions
+from study.units import format_bytes
+
+
+def _option(about: str, metavar: str | None = None) -> Any:
+    return typer.Option(help=about, metavar=metavar)
+
+
+def report(
+    run: RunArgument,
+    link: Annotated[str | None, _option(f"One of {', '.join(NAMED_LINKS)}.", "NAME")] = None,
+    bandwidth: Annotated[str | None, _option("As in '10 Mbit/s'.", "RATE")] = None,
+    bandwidth_up: Annotated[str | None, _option("Towards the sender, if less.", "RATE")] = None,
+    rtt: Annotated[str | None, _option("The round-trip time, as in 40ms.", "TIME")] = None,
+    case: Annotated[Case, _option("What the sender has done before the question.")] = "warm",
+    sender_speed: Annotated[float, _option("Scale the sender's compute: 10 is faster.")] = 1,
+    receiver_speed: Annotated[float, _option("Scale the receiver's compute.")] = 1,
+    metric: Annotated[Quality, _option("`score` is the data set's own measure.")] = "score",
+    min_quality: Annotated[str, _option("The share of text's score to keep.", "SHARE")] = "90%",
+    csv: Annotated[Path | None, _option("Also write every answer's row here.", "FILE")] = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Write RUN/report.html, and print the verdict for the run's link or another."""
+    if not all(0 < speed < math.inf for speed in (sender_speed, receiver_speed)):
+        raise InputError("--sender-speed and --receiver-speed must be more than 0")
+    share, ledger = _share(min_quality), Ledger()
+    answers = collect_answers(ledger.follow(read_events(run)))
+    changes = {"bandwidth": bandwidth, "bandwidth_up": bandwidth_up, "rtt": rtt}
+    chosen = _link(ledger.start.link, link, {key: text for key, text in changes.items() if text})
+    given = Conditions.on(chosen, case, sender_speed, receiver_speed)
+    assessment = Assessment(ledger, chosen, given, metric, share)
+    verdict = assessment.verdict()
+
+    from study.report.page import render_page  # Altair is slow to import.
+
+    page = find_transcript(run).with_name("report.html")
+    page.write_text(render_page(assessment, verdict, answers), encoding="utf-8")
+    if csv:
+        write_csv(recorded_rows(run), csv)
+    print_results(
+        run,
+        assessment.results,
+        as_json,
+        link=chosen.model_dump(exclude={"pace"}),
+        case=case,
+        verdict=verdict.model_dump(),
+        peak_memory_bytes=ledger.peak_memory_bytes,
+    )
+    if not as_json:
+        peaks = [f"{role} {format_bytes(peak)}" for role, peak in ledger.peak_memory_bytes.items()]
+        memory = [f"Peak memory: {', '.join(peaks)}."] * bool(peaks)
+        for sentence in ("", *verdict.sentences, *memory, f"The report is {page}"):
+            say(sentence)
+
+
+def _share(text: str) -> float:
+    try:
+        share = float(text[:-1]) / 100 if text.endswith("%") else float(text)
+    except ValueError:
+        share = math.nan
+    if not 0 <= share <= 1:
+        raise InputError(f"--min-quality is {text}: expected a share, as in 90% or 0.9")
+    return share
+
+
+def _link(recorded: Link, name: str | None, changes: dict[str, str]) -> Link:
+    """A new bandwidth holds both ways, unless an upward one is given with it."""
+    base = {"name": name} if name else recorded.model_dump()
+    symmetric = {"bandwidth_up": None} if "bandwidth" in changes else {}
+    try:
+        return Link.model_validate({**base, **symmetric, **changes})
+    except ValidationError as error:
+        fault = error.errors()[0]
+        option = str(fault["loc"][0] if fault["loc"] else "link").replace("_", "-")
+        raise InputError(f"--{option}: {fault['msg'].removeprefix('Value error, ')}") from error
+
+
+if __name__ == "__main__":
+    application(report)()
