@@ -13,7 +13,7 @@ class Socket:
 
     def __init__(self, address: str, *, bind: bool) -> None:
         self._socket: zmq.Socket[bytes] = zmq.Context.instance().socket(zmq.PAIR)
-        self._socket.linger = _LINGER_MS
+        self._socket.setsockopt(zmq.LINGER, _LINGER_MS)
         if bind:
             self._socket.bind(address)
         else:

@@ -38,15 +38,14 @@ _EXAMPLES = {
 }
 _FOCUS = "\n\nList first the facts that answer this question: {}"
 _LEAD = '{"facts":['
-_TOKENS_PER_FIELD = 9
-_QUOTE_CHARACTERS = 48
+_USUAL_FIELD_BYTES, _LONGEST_FIELD_BYTES = 20, 48
 _QUOTABLE = regex.compile(rf"[[\w]--{UNSPACED}]+|.", regex.V1 | regex.DOTALL)
 
 _GRAMMAR = r"""
 start: fact ("," fact)* "]" (",\"notes\":\"" TEXT "\"")? unknowns? "}}"
 unknowns: ",\"unknowns\":[\"" TEXT "\"" (",\"" TEXT "\"")* "]"
 fact: "{{\"entity\":\"" QUOTE "\"," {fields} "\"quote\":\"" QUOTE "\"}}"
-TEXT: /[^"\\\x00-\x20][^"\\\x00-\x1f]{{0,47}}/
+TEXT: /[^"\\\x00-\x20][^"\\\x00-\x1f]{{0,{longest}}}/
 QUOTE: EXCERPT & /[^ ].{{0,{longest}}}/
 EXCERPT: %regex {excerpts}
 """
@@ -85,7 +84,7 @@ def _extract(
 ) -> Extraction:
     began, checkpoint = time.perf_counter(), desk.checkpoint
     chat = _chat(checkpoint, fields)
-    fact_tokens = _TOKENS_PER_FIELD * (len(fields) + 1)
+    fact_tokens = _usual_fact_tokens(checkpoint, text, fields)
     spans = _chunks(text, count=max(1, round(budget / (fact_tokens * 1.25))))
     focus = checkpoint.encode(_FOCUS.format(question)) if question else []
     closing = focus + chat.closing + checkpoint.encode(_LEAD)
@@ -130,6 +129,14 @@ def parse_replies(
     return facts, {name: remark for name, remark in remarks.items() if remark}, unresolved
 
 
+def _usual_fact_tokens(checkpoint: Checkpoint, text: str, fields: Sequence[str]) -> int:
+    """Some scripts take three times the tokens, and must be given room to finish a fact."""
+    skeleton = json.dumps(dict.fromkeys((*fields, "quote"), " "), separators=(",", ":"))
+    tokens_per_byte = len(checkpoint.encode(text)) / max(len(text.encode()), 1)
+    written = (len(fields) + 1) * _USUAL_FIELD_BYTES * tokens_per_byte
+    return len(checkpoint.encode(skeleton)) + round(written)
+
+
 def _chunks(text: str, count: int) -> list[tuple[int, int]]:
     """At most `count` spans of whole sentences, about equally long."""
     ends = [0] + [end for _, end in sentence_spans(text)]
@@ -144,9 +151,10 @@ def _chunks(text: str, count: int) -> list[tuple[int, int]]:
 
 def _grammar(chunk: str, fields: Sequence[str]) -> str:
     escaped = [json.dumps(unit, ensure_ascii=False)[1:-1] for unit in _QUOTABLE.findall(chunk)]
+    characters = _LONGEST_FIELD_BYTES * len(chunk) // len(chunk.encode())
     return _GRAMMAR.format(
         fields=" ".join(rf'"\"{name}\":\"" TEXT "\","' for name in fields[1:]),
-        longest=max(_QUOTE_CHARACTERS, min(len(unit) for unit in escaped if unit != " ")),
+        longest=max(characters, min(len(unit) for unit in escaped if unit != " ")),
         excerpts=json.dumps({"substring_chunks": escaped}),
     )
 

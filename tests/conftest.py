@@ -3,12 +3,14 @@ from functools import cache
 from itertools import count
 
 import pytest
+import torch
 from hypothesis import settings
 
 from tests.support import local, models
 
 settings.register_profile("quick", derandomize=True, max_examples=60, deadline=None, database=None)
 settings.load_profile("quick")
+torch.set_num_threads(1)  # Tiny models gain nothing from more.
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -47,6 +47,7 @@ class TorchBackend(Backend):
         in_hardware = self.device == "cpu" and self.dtype == _native_dtype("cpu") == torch.bfloat16
         if in_hardware and not gradients and not checkpoint.cache_obstacle:
             prepack(model)
+        self._recurrent = _is_recurrent(checkpoint.config.get_text_config())
         # Architectures and releases of transformers differ in what they call their state.
         arguments = inspect.signature(model.forward).parameters
         self._state_name = next(
@@ -74,7 +75,7 @@ class TorchBackend(Backend):
     def run_native(self, ids: Sequence[int], state: Any, keep: int) -> tuple[Tensor, Any]:
         earlier, inner = state or ([], None)
         whole, feeds = [*earlier, *ids], [list(ids)]
-        if self._model._is_stateful:
+        if self._recurrent:
             # Given several tokens at once, recurrent layers may drop the state that they had.
             restart = len(ids) > len(earlier)
             feeds, inner = ([whole], None) if restart else ([[token] for token in ids], inner)
@@ -107,6 +108,11 @@ def choose_device(device: str) -> str:
         reason = str(error).partition("\n")[0]
         raise InputError(f"torch cannot use the device {device}: {reason}") from error
     return device
+
+
+def _is_recurrent(config: Any) -> bool:
+    kinds = set(getattr(config, "layer_types", None) or ())
+    return "linear_attention" in kinds or any("attention" not in kind for kind in kinds)
 
 
 def _native_dtype(device: str) -> torch.dtype:

@@ -27,9 +27,7 @@ def task(tmp_path):
 
 
 @pytest.mark.parametrize("name", STEPS)
-def test_a_step_answers_within_its_budget_and_near_its_estimate(
-    run, backend, task, classifier, name
-):
+def test_a_step_answers_within_its_budget(run, backend, task, classifier, name):
     step, ends = STEPS[name], {"backend": backend}
     settings = small_settings(step, classifier)
     variants = [settings] + [settings | {"aware": True}] * ("aware" in step.model_fields)

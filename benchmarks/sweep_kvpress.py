@@ -1,0 +1,40 @@
+"""kvpress's half of the sweep, for its own environment. Prints how many tokens it generated."""
+
+import json
+import sys
+
+import kvpress
+import torch
+from transformers import pipeline
+
+PRESSES = {
+    "recent": kvpress.StreamingLLMPress,
+    "random": kvpress.RandomPress,
+    "snapkv": kvpress.SnapKVPress,
+    "pyramid": kvpress.PyramidKVPress,
+}
+
+
+def main() -> None:
+    job = json.load(sys.stdin)
+    pipe = pipeline("kv-press-text-generation", job["model"], dtype=getattr(torch, job["dtype"]))
+    before_question, _, after_question = job["prompt"].split("{text}")[1].partition("{question}")
+    quotes = [token for text, token in pipe.tokenizer.get_vocab().items() if '"' in text]
+    pipe.model.generation_config.eos_token_id = [pipe.tokenizer.eos_token_id, *quotes]
+    generated = []
+    pipe.model.lm_head.register_forward_hook(lambda *_: generated.append(1))
+    for text, questions in job["documents"]:
+        for step in job["steps"]:
+            for kept in job["kept"]:
+                pipe(
+                    text,
+                    questions=[before_question + question for question in questions],
+                    answer_prefix=after_question.rpartition("\n")[2],
+                    press=PRESSES[step](compression_ratio=1 - kept),
+                    max_new_tokens=job["answer_tokens"],
+                )
+    print(len(generated))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,153 @@
+"""The commands as users run them, with real agents in processes of their own."""
+
+import json
+import os
+import pty
+import re
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import psutil
+import pytest
+
+from channel.wire.processes import Crew
+from protocol.control import Done
+from study.record.ledger import Ledger
+from tests.support.local import write_scenario
+
+ROOT = Path(__file__).parents[2]
+LONG_TASK = {"generate": "needles", "documents": 2000, "tokens": 100, "keys": 1}
+SMALL_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+
+
+def baton(*arguments, **options):
+    command = [sys.executable, "-m", f"channel.{arguments[0]}", *map(str, arguments[1:])]
+    return subprocess.run(command, capture_output=True, text=True, **options)
+
+
+def wait_for(condition):
+    deadline = time.monotonic() + 120
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
+
+
+def gone(process):
+    try:
+        return process.status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
+
+
+@pytest.fixture
+def under_way(tmp_path, tiny):
+    """Starts a long run, and gives it with its agents once it has recorded an answer."""
+    started = []
+
+    def start(**streams):
+        scenario = write_scenario(tmp_path, tiny, ["text", "kv"], task=LONG_TASK)
+        command = [sys.executable, "-m", "channel.run", scenario, "--out", tmp_path / "run"]
+        started.append(channel := subprocess.Popen(command, text=True, **streams))
+        wait_for((tmp_path / "run" / "results.jsonl").exists)
+        children = psutil.Process(channel.pid).children()
+        return channel, {child.cmdline()[3]: child for child in children}
+
+    yield start
+    for channel in started:
+        channel.kill()
+
+
+def test_the_demo_and_a_cache_get_most_answers_right_on_a_real_model(tmp_path):
+    (deep := tmp_path / ("d" * 120)).mkdir()
+    methods = "methods=[none, text, packed: {bits: 8}, references: {budget: 900}]"
+    options = ["--json", "--set", f"model={SMALL_MODEL}", "--set", methods, "--record", "all"]
+    done = baton("run", "a6", *options, cwd=tmp_path, env=os.environ | {"TMPDIR": str(deep)})
+    assert done.returncode == 0, done.stderr
+    printed = json.loads(done.stdout)
+    none, text, packed, references = printed["methods"]
+    assert none["contains"] == 0 and text["contains"] == packed["contains"] >= 0.5
+    assert references["contains"] >= 0.5 and references["lookups"] > 0
+    assert "[4/4] document 1, references(budget=900)" in done.stderr
+    again = baton("replay", printed["run"], "--rerun", cwd=tmp_path)
+    assert again.returncode == 0 and "the same answer to 16 of 16" in again.stdout
+
+
+def test_the_manual_s_examples_run(tiny, tmp_path):
+    manual = (ROOT / "docs" / "python.md").read_text()
+    script, plugin, payload = re.findall(r"```python\n(.*?)```", manual, re.DOTALL)
+    (tmp_path / "numbers_only.py").write_text(plugin)
+    (tmp_path / "keywords.py").write_text(payload)
+    script = script.replace("HuggingFaceTB/SmolLM2-135M-Instruct", str(tiny))
+    script = script.replace('"a7"', f'"{write_scenario(tmp_path, tiny, ["text", "zstd"])}"')
+    done = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True)
+    assert done.returncode == 0 and b"zstd" in done.stdout, done.stderr
+    methods = [
+        "text",
+        {"numbers_only": {"digits": 4}},
+        "keywords",
+        {"linear_map": {"fit_tokens": 99}},
+    ]
+    scenario = write_scenario(tmp_path, tiny, methods)
+    plugins = "--plugin", "numbers_only.py", "--plugin", "keywords.py"
+    done = baton("run", scenario, *plugins, "--out", "mine", cwd=tmp_path)
+    assert done.returncode == 0, done.stderr
+    previews = re.findall(r'"preview":"(.*?)"', (tmp_path / "mine/transcript.jsonl").read_text())
+    assert previews[1] == "The gate code is 7391." and previews[2].startswith("supervisor ")
+
+
+def test_a_killed_agent_is_named_at_once_and_leaves_no_orphan(under_way, tmp_path):
+    channel, agents = under_way(stderr=subprocess.PIPE)
+    agents["sender"].kill()
+    _, errors = channel.communicate(timeout=30)
+    assert channel.returncode == 1 and "Traceback" not in errors
+    assert "error: the sender was killed by SIGKILL" in errors and gone(agents["receiver"])
+    ledger = Ledger.of(tmp_path / "run")
+    assert ledger.end.status == "failed" and ledger.trials_done > 0
+
+
+def test_agents_do_not_outlive_a_killed_channel(under_way, tmp_path):
+    channel, agents = under_way(stderr=subprocess.DEVNULL)
+    assert str(tmp_path) not in " ".join(agents["receiver"].cmdline())
+    sockets = Path(agents["receiver"].cmdline()[5].removeprefix("ipc://")).parent
+    channel.kill()
+    wait_for(lambda: all(map(gone, agents.values())))
+    assert Ledger.of(tmp_path / "run").trials_done > 0 and not sockets.exists()
+
+
+def test_ctrl_c_restores_the_terminal_and_keeps_what_is_done(under_way, tmp_path):
+    screen, terminal = pty.openpty()
+    with (tmp_path / "screen").open("wb") as file:
+        copier = subprocess.Popen(["cat"], stdin=screen, stdout=file, stderr=subprocess.DEVNULL)
+    channel, agents = under_way(stderr=terminal, env=os.environ | {"TERM": "xterm"})
+    os.close(terminal)
+    channel.send_signal(signal.SIGINT)
+    assert channel.wait(30) == 130 and all(map(gone, agents.values()))
+    copier.wait(30)
+    shown = (tmp_path / "screen").read_text()
+    assert "Receiver" in shown and "--resume" in shown and "Traceback" not in shown
+    assert shown.rindex("\x1b[?25h") > shown.rindex("\x1b[?25l")  # The cursor is back.
+    assert Ledger.of(tmp_path / "run").end.status == "interrupted"
+
+
+def test_a_child_that_refuses_to_leave_is_killed(tmp_path, monkeypatch):
+    (tmp_path / "stubborn.py").write_text("import time\ntime.sleep(600)")
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+    monkeypatch.setattr("channel.wire.processes._GRACE_S", 0.1)
+
+    def give_up():
+        raise KeyboardInterrupt
+
+    before = set(psutil.Process().children())
+    with pytest.raises(KeyboardInterrupt), Crew(tmp_path, give_up) as crew:
+        crew.start("sender", "stubborn").call(Done(), Done)
+    assert set(psutil.Process().children()) <= before
+
+
+def test_a_missing_model_gets_one_line(tmp_path):
+    offline = os.environ | {"HF_HUB_OFFLINE": "1"}
+    done = baton("run", "a6", "--set", "model=no/such-model", cwd=tmp_path, env=offline)
+    assert done.returncode == 2 and len(done.stderr.splitlines()) == 1
+    assert "no/such-model" in done.stderr and not (tmp_path / "runs").exists()

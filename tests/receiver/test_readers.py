@@ -1,0 +1,64 @@
+import pytest
+
+from protocol import control
+from protocol.errors import TrialError
+from protocol.messages import Message
+
+
+@pytest.fixture
+def replayed(run):
+    """A receiver at the start of a new trial, and the messages of a cache that it would take."""
+    done = run(["kv"])
+    receiver, (_, *messages) = done.agents["receiver"], done.agents["receiver"].heard
+    receiver.call(control.StartTrial(trial=9, aware=False), control.Done)
+    receiver.call(control.Pose(number=0, question="Who?"), control.Done)
+    return receiver, list(map(Message.decode, messages))
+
+
+@pytest.mark.parametrize(
+    ("change", "reason"),
+    [
+        ({"fingerprint": "0" * 16}, "fingerprints differ"),
+        ({"heads": 4}, "has 3 layers × 4 heads × 64, but"),
+        ({"next_position": 5}, "ends at position 5"),
+        ({"next_position": 10**12}, "holds at most 1,024"),
+        ({"codec": "zip"}, "unknown codec"),
+        ({"codec": "packed"}, "codec is misset"),
+        ({"pieces": 7}, "do not make 7 pieces"),
+    ],
+)
+def test_a_header_that_does_not_fit_the_model_is_refused(replayed, change, reason):
+    receiver, (header, *_) = replayed
+    with pytest.raises(TrialError, match=reason):
+        receiver.listen(header.model_copy(update=change).encode())
+
+
+@pytest.mark.parametrize(
+    ("order", "reason"),
+    [([1], "outside a cache transfer"), ([0, 2], "checksum"), ([0, 1, 2], "cut short")],
+)
+def test_chunks_that_are_missing_or_out_of_order_are_refused(replayed, order, reason):
+    receiver, messages = replayed
+    with pytest.raises(TrialError, match=reason):
+        for at in order:
+            receiver.listen(messages[at].encode())
+        receiver.call(control.Enqueue(time_first_token=False), control.Enqueued)
+
+
+def test_a_question_sees_nothing_of_the_others_on_its_cache(run):
+    questions = ["Who was it?", "What is the gate code?", "When?"]
+    together = run(["kv"], task={"text": "The gate code is 7391.", "questions": questions})
+    alone = run(["kv"], task={"text": "The gate code is 7391.", "questions": questions[1:2]})
+    assert together.answers("kv")[1] == alone.answers("kv")[0]
+
+
+def test_batching_across_methods_and_documents_changes_no_answer(run, monkeypatch):
+    methods = ["text", {"snapkv": {"budget": 40, "aware": True}}, {"pyramid": {"budget": 50}}]
+    settings = {"task": {"generate": "needles", "documents": 2, "tokens": 200}, "fidelity": True}
+    batched = run(methods, **settings)
+    monkeypatch.setattr("receiver.answering._BATCH_SEQUENCES", 1)
+    for one, other in zip(batched.rows, run(methods, **settings).rows, strict=True):
+        assert one["answer"] == other["answer"] and one["kl"] == pytest.approx(
+            other["kl"], abs=1e-4
+        )
+    assert all(sum(header.rows) in (120, 150) for header in batched.received("cache"))

@@ -1,0 +1,200 @@
+import json
+import time
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from engine.checkpoint import Checkpoint
+from engine.lingua import load_lingua
+from protocol.errors import ProtocolError
+from protocol.messages import Lookup, Message
+from sender import extraction
+from sender.account import Account
+from sender.extraction import Extraction, Fact, parse_replies
+from sender.sentences import sentence_spans
+from tests.support.models import QUESTIONS, SOURCE, spec
+
+FIELDS = ("entity", "attribute", "value")
+
+
+def task(text, ask="Who?"):
+    return {"text": text, "questions": [ask]}
+
+
+@pytest.fixture
+def with_facts(monkeypatch):
+    """Stands in for the random model's choice of facts: (entity, attribute, quote) each."""
+
+    def use(*facts):
+        def extract(desk, text, *_):
+            found = [
+                Fact({"entity": entity, "attribute": attribute}, (at, at + len(quote)))
+                for entity, attribute, quote in facts
+                for at in [text.index(quote)]
+            ]
+            return Extraction(found, {}, extraction.Writing("", 0, 0, "end", 0), {})
+
+        monkeypatch.setattr(extraction, "extract", extract)
+
+    return use
+
+
+def test_lossless_codecs_give_the_text_s_answers_in_fewer_bytes(run):
+    done = run(["text", "zstd", "gzip"], task={"text": SOURCE * 2, "questions": QUESTIONS})
+    for codec in ("zstd", "gzip"):
+        assert done.answers(codec) == done.answers("text")
+        assert done.results[codec].bytes_down < done.results["text"].bytes_down * 0.6
+
+
+def test_a_chain_compresses_the_same_summary_and_is_charged_for_writing_it(run):
+    done = run([{"summary": {"budget": 8}}, [{"summary": {"budget": 8}}, "zstd"]])
+    alone, chained = done.results
+    assert done.received("compressed")[0].text_carried() == done.received("summary")[0].text
+    facts = done.facts(chained)
+    assert facts["generation_s"] == done.facts(alone)["generation_s"] < done.results[chained].ttft_s
+    assert (facts["tokens_out"], facts["stop"]) == (8, "length")
+    assert facts["utf8_bytes"] == len(done.received("summary")[0].text.encode())
+
+
+def test_the_sender_alone_gives_the_answers_of_the_same_model_reading_the_text(run):
+    done = run(["text", "sender_alone"])
+    assert done.answers("sender_alone") == done.answers("text")
+    assert done.results["sender_alone"].source_tokens == 2 * done.results["text"].source_tokens
+
+
+def test_retrieve_sends_the_sentence_that_matches(run):
+    done = run([{"retrieve": {"budget": 14}}])
+    first, second = (message.text for message in done.received("text"))
+    assert first.startswith("The night supervisor") and second.startswith("The gate code is 7391.")
+
+
+def test_the_wrong_document_is_another_of_the_task_s(run):
+    done = run(
+        ["text", "wrong_document"], task={"generate": "needles", "documents": 2, "tokens": 9}
+    )
+    first, first_decoy, second, second_decoy = (m.text for m in done.received("text"))
+    assert (first_decoy, second_decoy) == (second, first) and first != second
+
+
+def test_evidence_has_spans_from_all_over_the_source_and_no_quotes(run):
+    text = SOURCE + ' He said "a\\b"\tand left. 黄河是中国第二长的河流。'
+    done = run([{"evidence": {"budget": 3000}}], task=task(text))
+    facts = json.loads(done.received("evidence")[0].text)["facts"]
+    noted = done.facts("evidence(budget=3000)")
+    assert noted["chunks"] > 3 and noted["unresolved_quotes"] == 0 and noted["tokens_out"] <= 3000
+    assert all(list(fact) == [*FIELDS, "span"] and fact["entity"] in text for fact in facts)
+    starts = [fact["span"][0] for fact in facts]
+    assert min(starts) < len(text) / 3 and max(starts) > len(text) / 2
+
+
+def test_json_cut_off_anywhere_is_kept_up_to_its_last_whole_fact():
+    fact = '{"entity":"gate","attribute":"code","value":"7391","quote":"%s"}'
+    quotes = ["code is 7391", "not in the text", "The gate"]
+    reply = '{"facts":[' + ",".join(fact % quote for quote in quotes) + '],"notes":"n"}'
+    for length in range(len('{"facts":['), len(reply) + 1):
+        facts, _, unresolved = parse_replies([reply[:length]], [(0, len(SOURCE))], SOURCE, FIELDS)
+        whole = [quote for quote in quotes if f'"{quote}"' in reply[:length]]
+        assert [SOURCE[slice(*fact.span)] for fact in facts] == [q for q in whole if q in SOURCE]
+        assert unresolved == (quotes[1] in whole)
+
+
+def test_references_fetch_the_named_span_widened_and_within_the_caps(run, with_facts):
+    with_facts(
+        ("gale", "speed", "47 knots"), ("gate", "code", "7391"), ("gate", "keeper", "Ingrid")
+    )
+    capped = {"budget": 9, "max_lookups": [1, 2], "max_fetch_bytes": 250}
+    done = run([{"references": capped}], task=task(SOURCE, "What is the gate code?"))
+    at = SOURCE.index("7391")
+    assert done.received("span")[0].text == SOURCE[at - 40 : at + 4 + 160]
+    assert [(r.lookups, r.fetched_bytes) for r in done.results.values()] == [(1, 204), (2, 250)]
+    assert "7391" not in done.received("index")[0].text_carried()
+
+
+def test_a_span_is_cut_at_a_whole_character(run, with_facts):
+    with_facts(("smile", "kind", "🙂"))
+    done = run([{"references": {"budget": 9, "max_fetch_bytes": 6}}], task=task("🙂" * 9, "Smile?"))
+    assert done.received("span")[0].text == "🙂"
+
+
+@pytest.mark.parametrize(("facts", "why"), [([], "empty"), ([("", " ", "gate")], "no label")])
+def test_an_index_of_no_use_makes_no_lookups_and_says_why(run, with_facts, facts, why):
+    with_facts(*facts)
+    done = run([{"references": {"budget": 9}}])
+    (result,) = done.results.values()
+    assert (result.lookups, result.failed) == (0, 0) and why in done.facts(result.method)[
+        "no_lookups"
+    ]
+
+
+def test_a_sender_serves_only_the_references_that_it_issued(run, with_facts):
+    with_facts(("gate", "code", "7391"))
+    sender = run([{"references": {"budget": 9}}]).agents["sender"]
+    sender.listen(Lookup(ref=0, max_bytes=9).encode())
+    assert Message.decode(sender.speak()[0]).kind == "span"
+    sender.listen(Lookup(ref=1, max_bytes=9).encode())
+    with pytest.raises(ProtocolError, match="reference 1 was never issued"):
+        sender.speak()
+
+
+@given(st.text('aA .?"\n。中'), st.integers(1, 300))
+def test_sentences_cover_the_text_in_pieces_of_bounded_length(text, repeats):
+    pieces = [(text * repeats)[start:end] for start, end in sentence_spans(text * repeats)]
+    assert "".join(pieces) == text * repeats and all(0 < len(piece) <= 600 for piece in pieces)
+
+
+def test_sentences_end_where_a_reader_would_end_them():
+    sentences = ["Dr. J. Smith paid 3.50, e.g. for tea.", ' "Why?"', " 好。", "A title", "\nEnd"]
+    text = "".join(sentences)
+    assert [text[start:end] for start, end in sentence_spans(text)] == sentences
+
+
+def test_work_shared_within_shared_work_is_charged_once_to_each_trial():
+    account, calls = Account(lambda: None), []
+
+    def read():
+        return account.shared("read", lambda: calls.append(time.sleep(0.01)), "read_s")
+
+    bills = []
+    for _ in range(2):
+        account.start_trial()
+        account.resume()
+        account.shared("score", read)
+        read()
+        bills.append(account.settle()[0])
+    assert len(calls) == 1 and bills[0].read_s == bills[1].read_s >= 0.01
+
+
+class TestLlmLingua:
+    @pytest.fixture
+    def counter(self, tiny):
+        return Checkpoint(spec(tiny))
+
+    @pytest.fixture
+    def lingua(self, classifier, counter):
+        return load_lingua(str(classifier), "cpu", counter)
+
+    @pytest.mark.parametrize("text", ["", "word", "two  words"])
+    def test_what_fits_passes_through(self, lingua, text):
+        assert lingua.compress(text, 50) == (text, 1.0)
+
+    @pytest.mark.parametrize(
+        "text", [".,:-\n" * 40, "🙂" * 40, "Halvorsen" * 9, "a <|endoftext|> [NEW0] b " * 9, SOURCE]
+    )
+    @pytest.mark.parametrize("budget", [1, 12])
+    def test_the_budget_is_a_hard_cap_on_any_text(self, lingua, counter, text, budget):
+        assert len(counter.encode(lingua.compress(text, budget)[0])) <= budget
+
+    def test_unspaced_chinese_gives_some_text(self, lingua, counter):
+        text = "黄河是中国第二长河流" * 8
+        kept, _ = lingua.compress(text, len(counter.encode(text)) // 2)
+        assert kept and set(kept) <= {*text, " "}
+
+    def test_no_words_are_fused_at_a_seam_and_the_tail_can_be_kept(self, lingua, counter):
+        text = "night gate pump jetty " * 150 + "Norvik " * 30
+        kept, _ = lingua.compress(text, len(counter.encode(text)) * 3 // 4)
+        assert set(kept.split()) == set(text.split())
+
+    def test_an_empty_result_is_flagged(self, run, classifier):
+        done = run([{"llmlingua": {"budget": 2, "checkpoint": classifier}}], task=task("🙂" * 9))
+        assert done.facts(next(iter(done.results)))["empty"] is True

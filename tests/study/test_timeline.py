@@ -1,0 +1,61 @@
+import numpy as np
+import pytest
+
+from study.statistics import pooled_mean
+from study.timeline import Conditions, Hop, first_token_time, time_spent
+
+BYTE_A_SECOND = 8
+
+
+def down(size, read=0, blind=0, live=0, taking=0):
+    return Hop(True, size, read, blind, live, taking)
+
+
+def up(size, live=0):
+    return Hop(False, size, 0, 0, live, 0)
+
+
+def link(rtt=0, up=BYTE_A_SECOND, **more):
+    return Conditions(BYTE_A_SECOND, up, rtt, **more)
+
+
+@pytest.mark.parametrize(("case", "seconds"), [("cold", 116), ("warm", 16), ("prepared", 6)])
+def test_each_case_leaves_out_what_the_sender_has_done(case, seconds):
+    assert first_token_time([down(3, read=100, blind=10)], 2, link(rtt=2, case=case)) == seconds
+
+
+@pytest.mark.parametrize("stages", [(5, 1, 1), (1, 5, 1), (1, 1, 5)])
+def test_chunks_overlap_so_the_slowest_stage_sets_the_pace(stages):
+    making, size, taking = stages
+    chunks = [down(size, blind=making, taking=taking)] * 10
+    assert first_token_time(chunks, 0, link(rtt=4)) == 10 * 5 + 2 + 2
+    assert time_spent(chunks, 0, link(rtt=4)) == (10 * making, 10 * size + 2, 10 * taking)
+
+
+def test_each_lookup_costs_a_round_trip_and_the_upward_rate():
+    hops = [down(1), up(1), down(1), up(1), down(1)]
+    assert first_token_time(hops, 0, link(rtt=10, up=BYTE_A_SECOND / 2)) == 25 + 3 + 4
+
+
+def test_an_aware_sender_reads_while_the_question_travels():
+    hops = [up(1), down(1, read=7, live=2)]
+    assert first_token_time(hops, 0, link(rtt=2, case="cold")) == 7 + 2 + 1 + 1
+    assert first_token_time(hops, 0, link(rtt=2, case="prepared")) == 2 + 2 + 1 + 1
+
+
+def test_speeds_scale_only_their_own_side():
+    given = link(sender_speed=4, receiver_speed=0.5)
+    assert first_token_time([down(1, blind=8, taking=1)], 2, given) == 2 + 1 + 6
+
+
+def test_many_links_at_once_are_each_as_alone():
+    hops, rates = [down(100, blind=1), up(5), down(9, taking=1)], np.array([8.0, 800.0])
+    together = first_token_time(hops, 1, Conditions(rates, rates, 0.5))
+    assert together.tolist() == [first_token_time(hops, 1, Conditions(r, r, 0.5)) for r in rates]
+
+
+def test_intervals_resample_documents_and_not_questions():
+    # Ten documents, each all right or all wrong, are ten observations however long they are.
+    found = pooled_mean([100] * 5 + [0] * 5, [100] * 10)
+    assert (found.low, found.mean, found.high) == (0.2, 0.5, 0.8)
+    assert pooled_mean([3, 0], [4, 0]).low is None and pooled_mean([0], [0]) is None
