@@ -51,7 +51,8 @@ def _without_traceback(command: Callable[Arguments, None]) -> Callable[Arguments
     @wraps(command)
     def guarded(*arguments: Arguments.args, **options: Arguments.kwargs) -> None:
         for ending in (signal.SIGTERM, signal.SIGHUP):
-            signal.signal(ending, signal.default_int_handler)
+            if signal.getsignal(ending) is signal.SIG_DFL:  # Not under nohup, for one.
+                signal.signal(ending, signal.default_int_handler)
         try:
             command(*arguments, **options)
         except KeyboardInterrupt:

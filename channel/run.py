@@ -51,6 +51,8 @@ def run(
 ) -> None:
     """Run a scenario: each method, on each document, as a real transfer."""
     plan = Plan(scenario, overrides or (), plugins or ())
+    for caution in plan.cautions():
+        say(caution, "yellow", stderr=True)
     if dry_run:
         _print_forecast(forecast(plan), as_json)
         return
@@ -65,6 +67,8 @@ def run(
     folder = shlex.quote(str(conductor.path))
     say(f"First tokens are for a warm sender, on {plan.settings.link}.", "dim", stderr=True)
     say(f"Next: baton replay {folder}, or baton report {folder}", "dim", stderr=True)
+    if cut_off := sum(result.cut_off for result in results):
+        say(f"{cut_off:,} answers were cut off by `answer_tokens`.", "dim", stderr=True)
     if failed := sum(result.failed for result in results):
         say(f"{failed:,} answers failed; the first: {conductor.ledger.first_error}", stderr=True)
         raise typer.Exit(1)

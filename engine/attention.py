@@ -10,18 +10,20 @@ from engine.cache import Cache, Context
 from engine.model import Model
 
 
-def attention_received(model: Model, context: Context, ids: Sequence[int]) -> list[Tensor]:
-    """For each layer, [kv_heads, rows] of the context's last part.
+def attention_received(
+    model: Model, context: Context, lead: Sequence[int], ids: Sequence[int]
+) -> list[Tensor]:
+    """For each layer, [kv_heads, rows]: how `ids`, read after `lead`, attend to the last part.
 
-    The softmax is over the whole context, and the mean is over these tokens and each head's group.
+    The softmax is over that part alone, and the mean is over the tokens and each head's group.
     """
-    parts = [part for part in context if isinstance(part, Cache)]
+    cache = context[-1]
+    assert isinstance(cache, Cache)
     received = []
-    for index, queries in enumerate(model.queries(context, ids)):
-        keys = torch.cat([part.layers[index].keys for part in parts], 1).float()
-        grouped = queries.float().reshape(len(keys), -1, keys.shape[2])
-        weights = (grouped @ keys.mT).softmax(-1).mean(1)
-        received.append(weights[:, -parts[-1].layers[index].rows :])
+    for layer, queries in zip(cache.layers, model.queries(context, [*lead, *ids]), strict=True):
+        heads, _, head_dim = layer.keys.shape
+        grouped = queries[:, len(lead) :].float().reshape(heads, -1, head_dim)
+        received.append((grouped @ layer.keys.float().mT).softmax(-1).mean(1))
     return received
 
 

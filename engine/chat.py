@@ -1,11 +1,14 @@
 """Prompts in a model's own chat template, in which no user's text can become a control token."""
 
 from collections.abc import Sequence
+from datetime import date
 
 from engine.checkpoint import Checkpoint
 
 # Stands for a message while the template is rendered. It is from Unicode's private use area.
 _SLOT = "\ue000"
+# Some templates state the date, which would give the same run another prompt tomorrow.
+_FIXED_DAY = date(2025, 1, 1)
 _THINK, _END_THINK = "<think>", "</think>"
 
 
@@ -50,6 +53,7 @@ class Chat:
             tokenize=False,
             add_generation_prompt=True,
             enable_thinking=False,
+            strftime_now=_FIXED_DAY.strftime,
         )
         return rendered
 

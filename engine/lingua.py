@@ -32,18 +32,22 @@ class Lingua(PromptCompressor):  # type: ignore[misc]
         self.init_llmlingua2()
         self._classifier, self.model = self.model, self._classify
         self._verdicts: dict[bytes, Any] = {}
+        self._at_rate("The first pass is slow.", 0.5)
 
     def compress(self, text: str, budget: int) -> tuple[str, float]:
         """The compressed text, and the rate that the package was given for it."""
-        tokens = len(self._counter.encode(text))
+        tokens = self._count(text)
         if tokens <= budget:
             return text, 1.0
         self._verdicts.clear()
         # To the package a rate is a percentile, not a cap, so lower it until the result fits.
         rate = budget / tokens
-        while len(self._counter.encode(kept := self._at_rate(text, rate))) > budget and rate > 0.02:
-            rate -= 0.01
+        while (over := self._count(kept := self._at_rate(text, rate)) - budget) > 0 and rate > 0.02:
+            rate = max(rate - max(over / tokens / 2, 0.01), 0.011)
         return self._counter.cut(kept, budget), rate
+
+    def _count(self, text: str) -> int:
+        return len(self._counter.encode(text))
 
     def _at_rate(self, text: str, rate: float) -> str:
         result = self.compress_prompt_llmlingua2(

@@ -5,18 +5,18 @@ from collections.abc import Sequence
 
 from engine.chat import Chat
 from engine.checkpoint import Checkpoint
+from protocol.control import Style
 
-_INSTRUCTION = "Answer with a short phrase from the text above."
 # Left to itself, a small model restates the question. Inside quotes it gives the phrase and stops.
 _QUOTED_LEAD, _PLAIN_LEAD = 'Short answer: "', "Answer:"
 _CLOSING_QUOTE = re.compile(r'[.,]?".*', re.DOTALL)
 
 
 class Prompt(Chat):
-    def __init__(self, checkpoint: Checkpoint, instruction: str | None = None) -> None:
-        """A user's own instruction may not want a short phrase, so its answers are not quoted."""
+    def __init__(self, checkpoint: Checkpoint, style: Style) -> None:
         super().__init__(checkpoint)
-        self._instruction, self._quoted = instruction or _INSTRUCTION, instruction is None
+        self.lead = checkpoint.encode(f"\n\n{style.instruction}\nQuestion:")
+        self._quoted = style.quoted
         self.closing += checkpoint.encode(_QUOTED_LEAD if self._quoted else _PLAIN_LEAD)
         if self._quoted:
             vocabulary = checkpoint.tokenizer.get_vocab()
@@ -24,7 +24,7 @@ class Prompt(Chat):
 
     def question(self, question: str) -> list[int]:
         """Everything from the end of the text to where the answer starts."""
-        return self.request(f"\n\n{self._instruction}\nQuestion: {question}")
+        return self.lead + self.request(f" {question}")
 
     def read(self, tokens: Sequence[int]) -> str:
         reply = super().read(tokens)

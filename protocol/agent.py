@@ -43,6 +43,9 @@ class Agent(ABC):
     @abstractmethod
     def listen(self, message: Message) -> None: ...
 
+    def peak_accelerator_bytes(self) -> int:
+        return 0
+
 
 def obey(start: Callable[[Control], tuple[Agent, Control]]) -> None:
     """Serve the channel named on the command line. `start` builds the agent from its setup."""
@@ -64,6 +67,11 @@ def obey(start: Callable[[Control], tuple[Agent, Control]]) -> None:
             began = time.perf_counter()
             agent.listen(Message.decode(frames))
             return Heard(seconds=time.perf_counter() - began)
+        if isinstance(command, Leave):
+            return Left(
+                peak_memory_bytes=peak_memory_bytes(),
+                peak_accelerator_bytes=agent.peak_accelerator_bytes(),
+            )
         return agent.handle(command, report)
 
     serve(control, respond)
@@ -83,7 +91,9 @@ def connect() -> tuple[Socket, Socket]:
 
 def serve(control: Socket, respond: Callable[[Control, Report], Control]) -> None:
     """Reply to each command until told to leave. A failure is a reply like any other."""
-    while not isinstance(command := Control.decode(control.receive()), Leave):
+    command = None
+    while not isinstance(command, Leave):
+        command = Control.decode(control.receive())
         try:
             frames = respond(command, lambda progress: control.send(progress.encode())).encode()
         except BatonError as error:
@@ -92,7 +102,6 @@ def serve(control: Socket, respond: Callable[[Control, Report], Control]) -> Non
             traceback.print_exc()  # Into the agent's log; the user gets one line.
             frames = Failed(error=f"{type(error).__name__}: {error}").encode()
         control.send(frames)
-    control.send(Left(peak_memory_bytes=peak_memory_bytes()).encode())
     # The channel hangs up once it has the reply; until then the socket must stay open.
     control.readable(timeout_s=5)
 

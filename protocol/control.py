@@ -35,10 +35,18 @@ class StepSpec(Record):
     """As they were typed. The step converts each by its field's type."""
 
 
+class Style(Record):
+    """How answers are asked for."""
+
+    instruction: str = "Answer with a short phrase from the text above."
+    quoted: bool = True
+    """Whether the reply is opened with a quotation mark, and ends at the next."""
+    answer_tokens: int = 24
+
+
 class Setup(Control):
     model: ModelSpec
-    instruction: str | None
-    answer_tokens: int
+    style: Style
     plugins: tuple[str, ...] = ()
     artefacts: dict[str, str] = Field(default_factory=dict)
     """Files, by the name of the recipe that made each."""
@@ -212,6 +220,7 @@ class Reply(Record):
     tokens: int = 0
     stop: Stop | None = None
     """Why the reply ended, or None while it is being written."""
+    error: str | None = None
     kl: float | None = None
     kl_tokens: int = 0
 
@@ -237,6 +246,7 @@ class Left(Control):
     kind = "left"
 
     peak_memory_bytes: int
+    peak_accelerator_bytes: int = 0
 
 
 class Done(Control):

@@ -33,7 +33,7 @@ class Message(Packet):
     """Whether the payload goes on in another message."""
 
     def text_carried(self) -> str | None:
-        """The words in this message, if it holds any."""
+        """The words that this message puts before a model, if any."""
         return None
 
     def preview(self) -> str:
@@ -119,7 +119,7 @@ class Index(Message):
     max_lookups: NonNegativeInt
     max_fetch_bytes: NonNegativeInt
 
-    def text_carried(self) -> str:
+    def preview(self) -> str:
         return "\n".join(reference.label for reference in self.references)
 
 

@@ -60,6 +60,22 @@ class AnswerQueue:
 
     def answer(self, report: Report) -> list[Reply]:
         jobs, self._jobs = self._jobs, []
+        return self._answer_or_halve(jobs, report)
+
+    def _answer_or_halve(self, jobs: list[Job], report: Report) -> list[Reply]:
+        """A batch that fails, as for want of memory, must not fail the trials that share it."""
+        try:
+            return self._answer(jobs, report)
+        except (RuntimeError, MemoryError) as error:
+            if len(jobs) == 1:
+                reason = f"{type(error).__name__}: {error}"
+                return [
+                    Reply(trial=jobs[0].trial, question=jobs[0].question, text="", error=reason)
+                ]
+        halves = jobs[: len(jobs) // 2], jobs[len(jobs) // 2 :]
+        return [reply for half in halves for reply in self._answer_or_halve(half, report)]
+
+    def _answer(self, jobs: list[Job], report: Report) -> list[Reply]:
         model, limit = self._bench.model, self._bench.answer_tokens
         session = model.open([job.context for job in jobs])
         writers = [Writer(limit, self._bench.prompt.end_tokens) for _ in jobs]

@@ -15,8 +15,8 @@ from receiver.readers.base import Material
 class Bench:
     def __init__(self, setup: ReceiverSetup) -> None:
         self.model = Model(setup.model)
-        self.prompt = Prompt(self.model.checkpoint, setup.instruction)
-        self.answer_tokens = setup.answer_tokens
+        self.prompt = Prompt(self.model.checkpoint, setup.style)
+        self.answer_tokens = setup.style.answer_tokens
         self._artefacts = [Artefact.load(Path(file)) for file in setup.artefacts.values()]
         self._opening = self.model.extend((), self.prompt.opening)
 

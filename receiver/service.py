@@ -69,6 +69,9 @@ class Receiver(Agent):
         self._readers[kind].read(message)
         self.bench.model.backend.synchronize()
 
+    def peak_accelerator_bytes(self) -> int:
+        return self.bench.model.backend.peak_memory_bytes()
+
     def _forget_transfer(self) -> None:
         self._readers: dict[type[Reader], Reader] = {}
         self._prefilled: tuple[Material, Context] | None = None

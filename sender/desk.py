@@ -45,11 +45,11 @@ class Desk:
         same = setup.receiver.folder == setup.model.folder
         self.receiver = self.checkpoint if same else Checkpoint(setup.receiver)
         """The receiver's tokenizer and shape. Its weights are not loaded here."""
-        self.prompt = Prompt(self.checkpoint, setup.instruction)
-        self.receiver_prompt = Prompt(self.receiver, setup.instruction)
+        self.prompt = Prompt(self.checkpoint, setup.style)
+        self.receiver_prompt = Prompt(self.receiver, setup.style)
         self.chat = Chat(self.checkpoint)
         self.downloads = setup.downloads
-        self.answer_tokens = setup.answer_tokens
+        self.answer_tokens = setup.style.answer_tokens
         self.artefacts = {name: Artefact.load(Path(file)) for name, file in setup.artefacts.items()}
         self.account = Account(self.model.backend.synchronize)
         self.source = self.decoy = ""
@@ -88,9 +88,12 @@ class Desk:
             **facts,
         )
 
-    def shared(self, key: Hashable, compute: Callable[[], Result]) -> Result:
-        """Compute once for this document. Every method that asks is charged the whole time."""
-        return self.account.shared(key, compute)
+    def shared(self, key: Hashable, compute: Callable[[], Result], blind: bool = False) -> Result:
+        """Compute once for this document. Every method that asks is charged the whole time.
+
+        `blind` marks work of an aware step that could have been done before the question came.
+        """
+        return self.account.shared(key, compute, "blind_s" if blind else None)
 
     def shared_about(self, cache: Cache, key: Hashable, compute: Callable[[], Result]) -> Result:
         """As `shared`, for a document's whole cache. No other is kept alive to serve as a key."""

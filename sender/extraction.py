@@ -21,9 +21,9 @@ from engine.chat import Chat
 from engine.checkpoint import Checkpoint
 from engine.decoding import decode_all
 from engine.grammar import GrammarWriter, TokenPool, grammar_tokenizer
+from engine.sentences import sentence_spans
 from protocol.words import UNSPACED
 from sender.desk import Desk, Writing
-from sender.sentences import sentence_spans
 
 _INSTRUCTION = "List the facts in the text as JSON, each with a short exact quote.\n\n"
 _EXAMPLES = {
@@ -45,7 +45,7 @@ _GRAMMAR = r"""
 start: fact ("," fact)* "]" (",\"notes\":\"" TEXT "\"")? unknowns? "}}"
 unknowns: ",\"unknowns\":[\"" TEXT "\"" (",\"" TEXT "\"")* "]"
 fact: "{{\"entity\":\"" QUOTE "\"," {fields} "\"quote\":\"" QUOTE "\"}}"
-TEXT: /[^"\\\x00-\x20][^"\\\x00-\x1f]{{0,{longest}}}/
+TEXT: /[^"}}\\\x00-\x20][^"}}\\\x00-\x1f]{{0,{longest}}}/
 QUOTE: EXCERPT & /[^ ].{{0,{longest}}}/
 EXCERPT: %regex {excerpts}
 """
@@ -140,6 +140,7 @@ def _usual_fact_tokens(checkpoint: Checkpoint, text: str, fields: Sequence[str])
 def _chunks(text: str, count: int) -> list[tuple[int, int]]:
     """At most `count` spans of whole sentences, about equally long."""
     ends = [0] + [end for _, end in sentence_spans(text)]
+    count = min(count, 2 * len(ends))
 
     def nearest(target: float) -> int:
         after = bisect_left(ends, target)

@@ -86,6 +86,9 @@ class Sender(Agent):
             case _:
                 raise ProtocolError(f"the sender has no use for a {message.kind} message")
 
+    def peak_accelerator_bytes(self) -> int:
+        return self.desk.model.backend.peak_memory_bytes()
+
     def _start(self, chain: Chain) -> None:
         self.desk.account.start_trial()
         self._chain = chain

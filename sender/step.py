@@ -10,7 +10,7 @@ from abc import abstractmethod
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from enum import Enum
-from typing import TYPE_CHECKING, Any, ClassVar, Literal
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, get_args
 
 from pydantic import AfterValidator
 
@@ -70,6 +70,8 @@ class Step(Record):
     needs: ClassVar[tuple[Trait, ...]] = ()
     spoils: ClassVar[tuple[Trait, ...]] = ()
     needs_decoy: ClassVar[bool] = False
+    is_hand_off: ClassVar[bool] = True
+    """False for a control that hands the source to nobody, and so cannot win a verdict."""
 
     registry: ClassVar[dict[str, type[Step]]] = {}
 
@@ -134,8 +136,9 @@ class FittedStep(Step):
     def fit(self, workshop: Workshop) -> Artefact: ...
 
 
-def one_of(*allowed: int) -> AfterValidator:
-    """Restricts an integer setting. `Literal` would refuse the digits as a scenario gives them."""
+def one_of(literal: object) -> AfterValidator:
+    """Holds an integer to a `Literal`, which as a type would refuse a scenario's digits."""
+    allowed = get_args(literal)
 
     def check(value: int) -> int:
         if value not in allowed:

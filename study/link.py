@@ -19,8 +19,8 @@ NAMED_LINKS = {
 
 _NUMBER = r"((?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?)\s*"
 _RATE = re.compile(_NUMBER + r"(?:([kmgt]i?)?(bits?|bytes?|b)(?:/s|ps)?)?", re.IGNORECASE)
-_DURATION = re.compile(_NUMBER + r"(s|ms|us|µs)?", re.IGNORECASE)
-_SECONDS = {"s": 1, "ms": 1e-3, "us": 1e-6, "µs": 1e-6}
+_DURATION = re.compile(_NUMBER + r"(s|ms|us|μs)?", re.IGNORECASE)
+_SECONDS = {"s": 1, "ms": 1e-3, "us": 1e-6, "μs": 1e-6}
 
 
 def parse_rate(value: object) -> object:
@@ -41,7 +41,7 @@ def parse_duration(value: object) -> object:
     match = _DURATION.fullmatch(value.strip())
     if not match or (not match[2] and float(match[1])):
         raise ValueError("expected a time with its unit, as in 40 ms")
-    return float(match[1]) * _SECONDS[(match[2] or "s").lower()]
+    return float(match[1]) * _SECONDS[(match[2] or "s").casefold()]
 
 
 Rate = Annotated[float, BeforeValidator(parse_rate), Field(ge=1)]

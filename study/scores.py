@@ -16,8 +16,10 @@ Metric = Literal["contains", "f1", "hotpot_f1", "recall", "any_found", "right_nu
 _ARTICLES = frozenset({"a", "an", "the"})
 _PUNCTUATION = regex.compile(rf"[\p{{P}}{re.escape(string.punctuation)}]")
 _UNSPACED = regex.compile(f"({UNSPACED})")
-_THOUSANDS = re.compile(r"(?<=\d),(?=\d{3}\b)")
-_ABSTENTIONS: tuple[list[str], ...] = ([], ["unanswerable"], ["no", "answer"], ["unknown"])
+_ABSTENTION = re.compile(
+    r"|\W*(unanswerable|unknown|no answer|not (mentioned|stated|given)|i do(n't| not) know)\W*",
+    re.I,
+)
 
 
 class Scores(Record):
@@ -31,7 +33,7 @@ class Scores(Record):
 def judge(reply: str, answers: Sequence[str], metric: Metric) -> Scores:
     """No answers means that the question has none, and that the right reply is to say so."""
     if not answers:
-        right = float(_squad_words(reply) in _ABSTENTIONS)
+        right = float(bool(_ABSTENTION.fullmatch(reply.strip())))
         return Scores(exact=right, f1=right, contains=right, score=right)
     f1 = _METRICS["hotpot_f1" if metric == "hotpot_f1" else "f1"]
     return Scores(
@@ -44,9 +46,9 @@ def judge(reply: str, answers: Sequence[str], metric: Metric) -> Scores:
 
 def contains(text: str, answers: Sequence[str]) -> bool:
     """Whether some answer occurs in the text as whole words."""
-    found = words(_THOUSANDS.sub("", text))
+    found = words(text)
     for answer in answers:
-        wanted = words(_THOUSANDS.sub("", answer))
+        wanted = words(answer)
         if not wanted:  # Nothing but symbols, as in "%".
             hit = answer.strip() in text
         elif set(wanted) <= _ARTICLES:  # As in "grade A".

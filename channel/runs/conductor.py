@@ -13,7 +13,7 @@ from channel.tui.display import Display
 from channel.wire.peer import Peer
 from channel.wire.processes import Crew
 from channel.wire.relay import Relay
-from protocol.control import Ready, Source, SourceHeld
+from protocol.control import Leave, Left, Ready, Source, SourceHeld
 from protocol.errors import BatonError, InputError
 from study.record import events
 from study.record.events import FORMAT_VERSION, Event
@@ -99,7 +99,7 @@ class Conductor:
             trials = Trials(self.ledger.start, sender, receiver, relay, self._emit)
             for number, methods in due.items():
                 trials.run(self._hand_over(number, sender), methods)
-            peaks = {"sender": sender.leave(), "receiver": receiver.leave()}
+            peaks = _dismiss("sender", sender) | _dismiss("receiver", receiver)
         return events.RunEnded(status="done", peak_memory_bytes=peaks)
 
     def _due(self, document: int) -> list[int]:
@@ -136,3 +136,10 @@ class Conductor:
         if isinstance(event, events.TrialFinished):
             self._folder.add_results(result_rows(self.ledger, event))
         self._display.show(event)
+
+
+def _dismiss(role: str, agent: Peer) -> dict[str, int]:
+    """Returns its peak memory, and that of its accelerator if it has one."""
+    left = agent.call(Leave(), Left)
+    peaks = {role: left.peak_memory_bytes, f"{role}'s accelerator": left.peak_accelerator_bytes}
+    return {name: peak for name, peak in peaks.items() if peak}

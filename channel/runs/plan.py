@@ -17,6 +17,7 @@ from study.record.results import BASELINE
 from study.scenario.load import load_scenario
 from study.scenario.methods import Method
 from study.tasks.document import Document
+from study.tasks.style import answering_style
 
 _ROLES: tuple[Role, Role] = ("sender", "receiver")
 _LONG_LINE_CHARACTERS = 200
@@ -38,6 +39,8 @@ class Plan:
         self.chains = [Chain.from_specs(method.steps) for method in self._methods]
         self.documents = self._load_task()
         self.calibration = self._load_calibration()
+        settings = self.settings
+        self._style = answering_style(self.documents, settings.prompt, settings.answer_tokens)
 
     @cached_property
     def methods(self) -> tuple[MethodInfo, ...]:
@@ -48,6 +51,7 @@ class Plan:
                 fidelity="+".join(dict.fromkeys(step.fidelity for step in chain.steps)),
                 aware=chain.aware,
                 sends_cache=chain.sends_cache,
+                is_hand_off=all(step.is_hand_off for step in chain.steps),
                 caps=chain.caps,
                 recipes=tuple(fitted_steps([chain])),
                 asked_for=method in self.scenario.methods,
@@ -67,6 +71,13 @@ class Plan:
             digest.update(json.dumps([document.text, document.metric, asked]).encode())
         return digest.hexdigest()[:16]
 
+    def cautions(self) -> list[str]:
+        """What is allowed, but probably not what was meant."""
+        given = [key for key in ("calibration", "fit_with") if getattr(self.settings, key)]
+        if fitted_steps(self.chains):
+            return []
+        return [f"`{key}` is not used, since none of these methods is fitted." for key in given]
+
     def description(self, role: Role) -> Path:
         """The folder of one end's configuration and tokenizer. Its weights are not fetched."""
         return self._locate(str(self.scenario.end(role).model), weights=False)
@@ -78,8 +89,7 @@ class Plan:
             receiver=self._model("receiver"),
             methods=tuple(method.steps for method in self._methods),
             downloads={name: str(self._locate(name)) for name in sorted(names)},
-            instruction=self.settings.prompt,
-            answer_tokens=self.settings.answer_tokens,
+            style=self._style,
             plugins=self._plugins,
             artefacts=artefacts,
         )
@@ -88,8 +98,7 @@ class Plan:
         return ReceiverSetup(
             model=self._model("receiver"),
             takes_caches=any(chain.sends_cache for chain in self.chains),
-            instruction=self.settings.prompt,
-            answer_tokens=self.settings.answer_tokens,
+            style=self._style,
             plugins=self._plugins,
             artefacts=artefacts,
         )

@@ -96,18 +96,10 @@ class Trials:
 
     def _answer(self) -> None:
         """Have the receiver answer its queue, and finish the trials that this completes."""
-        try:
-            replies = self._receiver.call(control.AnswerQueue(), control.Replies, self._show_drafts)
-        except TrialError as error:
-            for trial in self._pending.values():
-                trial.outcomes |= dict.fromkeys(trial.queued, Outcome(error=str(error)))
-                trial.queued.clear()
-        else:
-            for reply in replies.replies:
-                trial = self._pending[reply.trial]
-                trial.outcomes[reply.question] = self._judge(
-                    reply, trial.queued.pop(reply.question)
-                )
+        replies = self._receiver.call(control.AnswerQueue(), control.Replies, self._show_drafts)
+        for reply in replies.replies:
+            trial = self._pending[reply.trial]
+            trial.outcomes[reply.question] = self._judge(reply, trial.queued.pop(reply.question))
         asked = range(len(self._document.questions))
         for number, trial in list(self._pending.items()):
             if len(trial.outcomes) == len(asked):
@@ -121,6 +113,8 @@ class Trials:
                 )
 
     def _judge(self, reply: control.Reply, survived: bool | None) -> Outcome:
+        if reply.error is not None:
+            return Outcome(error=reply.error)
         answers = self._document.questions[reply.question].answers
         return Outcome(
             answer=reply.text,

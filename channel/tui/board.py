@@ -2,6 +2,7 @@
 
 from collections import deque
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from protocol.control import Fact, Kept
 from study.record import events
@@ -82,9 +83,12 @@ class Board:
 
     def standing(self, method: int) -> Standing:
         if method not in self._standings:
-            given = Conditions.on(self.ledger.start.link)
-            self._standings[method] = standing(self.ledger, method, given)
+            self._standings[method] = standing(self.ledger, method, self._conditions)
         return self._standings[method]
+
+    @cached_property
+    def _conditions(self) -> Conditions:
+        return Conditions.on(self.ledger.start.link)
 
 
 def _update(trial: TrialView, event: Event) -> None:

@@ -13,7 +13,7 @@ from typing import Self
 
 from channel.wire.peer import Expected, Peer
 from protocol.agent import Report
-from protocol.control import Control, Failed, Heard, Leave, Left, Listen, Progress, Speak, Spoke
+from protocol.control import Control, Failed, Heard, Listen, Progress, Speak, Spoke
 from protocol.errors import AgentError, InputError, TrialError
 from protocol.framing import Frames
 from protocol.sockets import Socket
@@ -117,10 +117,6 @@ class AgentProcess(Peer):
         self._wait(self._link.writable)
         self._link.send(frames)
         return self.call(Listen(), Heard).seconds
-
-    def leave(self) -> int:
-        """Dismiss an idle agent. Returns its peak memory in bytes."""
-        return self.call(Leave(), Left).peak_memory_bytes
 
     def stop(self) -> None:
         """Close its leash, on which it exits at once, and kill it if it does not."""

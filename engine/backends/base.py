@@ -17,11 +17,9 @@ class Group:
 
     context: Context
     owners: Tensor = field(default_factory=lambda: torch.empty(0, dtype=torch.long))
-    """For each own row, its sequence, or -1 once it has been taken back."""
+    """For each own row, the sequence that may see it."""
     rows: dict[int, tuple[Any, Any]] = field(default_factory=dict)
     """Own keys and values by layer, as the back end's arrays."""
-    imported: Any = None
-    """The context in the back end's arrays, if it needs a copy."""
 
 
 @dataclass(frozen=True)
@@ -69,6 +67,10 @@ class Backend(ABC):
     @abstractmethod
     def run_native(self, ids: Sequence[int], state: Any, keep: int) -> tuple[Tensor, Any]:
         """One sequence on the library's own attention: the last `keep` logits, and the state."""
+
+    @abstractmethod
+    def peak_memory_bytes(self) -> int:
+        """On an accelerator, whose memory the process's own figure leaves out."""
 
     def synchronize(self) -> None:  # noqa: B027 (only a back end that queues work needs it)
         """Wait for queued work, so that a clock can be read."""

@@ -8,6 +8,7 @@ import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
+from weakref import WeakKeyDictionary
 
 import mlx.core as mx
 import numpy as np
@@ -19,7 +20,7 @@ from torch import Tensor
 
 from engine.affine import Packed
 from engine.backends.base import Backend, Group, Pass, Stretch
-from engine.cache import Layer, NativeCache, PackedLayer
+from engine.cache import Layer, NativeCache, PackedLayer, Part
 from engine.checkpoint import Checkpoint
 from protocol.control import DtypeName
 from protocol.errors import InputError
@@ -37,6 +38,7 @@ class MlxBackend(Backend):
         if dtype != "auto" or self.device == "cpu":
             # On a CPU, MLX has no fast product for 16-bit floats.
             self._model.set_dtype(getattr(mx, "float32" if dtype == "auto" else dtype))
+        self._imported: WeakKeyDictionary[Part, list[_Rows]] = WeakKeyDictionary()
         self._float = self._model(mx.array([[0]])).dtype
         self.dtype = to_torch(mx.zeros(1, self._float)).dtype
         if checkpoint.cache_obstacle is None:
@@ -46,15 +48,14 @@ class MlxBackend(Backend):
             self._model.model.norm = self._picker = _RowPicker(self._model.model.norm)
 
     def run(self, forward: Pass) -> Tensor:
-        for stretch in forward.stretches:
-            if stretch.group.imported is None:
-                stretch.group.imported = self._import(stretch.group)
+        shared = [list(map(self._import, each.group.context)) for each in forward.stretches]
         masks = [
             mx.where(to_mlx(stretch.visible), 0, -mx.inf).astype(self._float)
             for stretch in forward.stretches
         ]
         offsets = mx.array(forward.positions)
-        views = [_LayerView(forward, masks, at, offsets) for at in range(len(self._model.layers))]
+        layers = range(len(self._model.layers))
+        views = [_LayerView(forward, shared, masks, at, offsets) for at in layers]
         self._picker.rows = mx.array(forward.wanted or [0])
         logits = self._model(mx.array(forward.ids)[:, None], cache=views)[:, 0]
         mx.eval(logits, [list(stretch.group.rows.values()) for stretch in forward.stretches])
@@ -67,7 +68,9 @@ class MlxBackend(Backend):
         state = state or make_prompt_cache(self._model)
         return to_torch(self._model(mx.array([list(ids)]), cache=state)[0, -keep:]), state
 
-    def _import(self, group: Group) -> list[list["_Rows"]]:
+    def _import(self, part: Part) -> list["_Rows"]:
+        """A part in MLX's arrays. It is copied once, however many sequences follow it."""
+
         def convert(tensor: Tensor | Packed) -> Array:
             if isinstance(tensor, Tensor):
                 return to_mlx(tensor).astype(self._float)
@@ -80,11 +83,13 @@ class MlxBackend(Backend):
             bias_array = None if bias is None else convert(bias)[:, None]
             return _Rows(convert(layer.keys), convert(layer.values), bias_array)
 
-        return [
-            [rows(layer) for layer in part.layers]
-            for part in group.context
-            if not isinstance(part, NativeCache)
-        ]
+        assert not isinstance(part, NativeCache)
+        if part not in self._imported:
+            self._imported[part] = [rows(layer) for layer in part.layers]
+        return self._imported[part]
+
+    def peak_memory_bytes(self) -> int:
+        return int(mx.get_peak_memory()) if self.device == "gpu" else 0
 
 
 def to_mlx(tensor: Tensor) -> Array:
@@ -117,6 +122,8 @@ class _LayerView:
     """Stands where mlx-lm expects a layer's cache, and carries the pass to `_attend`."""
 
     forward: Pass
+    shared: list[list[list[_Rows]]]
+    """By stretch, part and layer."""
     masks: list[Array]
     index: int
     offset: Array
@@ -151,9 +158,11 @@ def _attend(
     if cache.forward.queries is not None:
         cache.forward.queries.append(to_torch(queries * scale))
     outputs = []
-    for stretch, mask in zip(cache.forward.stretches, cache.masks, strict=True):
+    for stretch, parts, mask in zip(
+        cache.forward.stretches, cache.shared, cache.masks, strict=True
+    ):
         own = _Rows(*_append(stretch, cache.index, keys, values), mask)
-        shared = [part[cache.index] for part in stretch.group.imported]
+        shared = [part[cache.index] for part in parts]
         fusable = all(each.mask is None and isinstance(each.keys, mx.array) for each in shared)
         attend = _attend_fused if fusable else _attend_by_parts
         outputs.append(attend(queries[:, stretch.tokens], shared, own, scale))

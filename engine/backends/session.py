@@ -2,8 +2,9 @@
 
 import copy
 from abc import ABC, abstractmethod
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from itertools import groupby
+from itertools import groupby, takewhile
 from typing import Any, NamedTuple
 
 import torch
@@ -16,6 +17,8 @@ from engine.cache import Cache, Context, NativeCache, next_position
 PASS_TOKENS = 512
 # Each token is masked against all its group's own rows, so large groups waste attention.
 GROUP_SEQUENCES = 12
+# Owners of rows, besides the sequences.
+_NOBODY, _EVERYONE = -1, -2
 
 
 class Session(ABC):
@@ -35,7 +38,7 @@ class Session(ABC):
 
     @abstractmethod
     def rewind(self, sequence: int, length: int) -> None:
-        """Take back all but the first `length` tokens fed to a sequence."""
+        """Take back all but `length` tokens: at most to before the last of the first feed."""
 
     @abstractmethod
     def export(self) -> Cache | NativeCache:
@@ -43,7 +46,8 @@ class Session(ABC):
 
 
 class _Token(NamedTuple):
-    sequence: int
+    group: Group
+    owner: int
     id: int
     position: int
     wanted: bool
@@ -59,6 +63,7 @@ class SharedSession(Session):
             for number, _ in enumerate(sharers):
                 fresh = number % GROUP_SEQUENCES == 0
                 self._groups.append(Group(context) if fresh else self._groups[-1])
+        self._sizes = Counter(self._groups)
 
     def feed(self, tokens: Mapping[int, Sequence[int]], *, every: bool = False) -> Tensor:
         stream = list(self._stream(tokens, every))
@@ -75,7 +80,9 @@ class SharedSession(Session):
 
     def rewind(self, sequence: int, length: int) -> None:
         owners = self._groups[sequence].owners
-        owners[(owners == sequence).nonzero()[length:]] = -1
+        own_length = length - int((owners == _EVERYONE).sum())
+        assert own_length >= 0
+        owners[(owners == sequence).nonzero()[own_length:]] = _NOBODY
         del self._fed[sequence][length:]
 
     def export(self) -> Cache:
@@ -83,19 +90,27 @@ class SharedSession(Session):
         return Cache(layers, next_position(self._contexts[0]) + len(self._fed[0]))
 
     def _stream(self, tokens: Mapping[int, Sequence[int]], every: bool) -> Iterator[_Token]:
-        for sequence, ids in sorted(tokens.items()):
-            start = next_position(self._contexts[sequence]) + len(self._fed[sequence])
-            self._fed[sequence] += ids
-            for at, token in enumerate(ids):
-                yield _Token(sequence, token, start + at, every or at == len(ids) - 1)
+        for group, grouped in groupby(sorted(tokens), self._groups.__getitem__):
+            members = list(grouped)
+            common = 0
+            if not every and not len(group.owners) and len(members) == self._sizes[group]:
+                # Prompts often start alike, as with an instruction, and that part is read once.
+                common = _common_start([tokens[member][:-1] for member in members])
+            for member in members:
+                ids = tokens[member]
+                start = next_position(group.context) + len(self._fed[member])
+                self._fed[member] += ids
+                for at in range(0 if member == members[0] else common, len(ids)):
+                    owner = _EVERYONE if at < common else member
+                    yield _Token(group, owner, ids[at], start + at, every or at == len(ids) - 1)
 
     def _plan(self, tokens: list[_Token], queries: list[Tensor] | None = None) -> Pass:
         stretches, start = [], 0
-        for group, members in groupby(tokens, lambda token: self._groups[token.sequence]):
-            new = torch.tensor([token.sequence for token in members])
+        for group, members in groupby(tokens, lambda token: token.group):
+            new = torch.tensor([token.owner for token in members])
             earlier = len(group.owners)
             group.owners = torch.cat([group.owners, new])
-            visible = (new[:, None] == group.owners).tril(earlier)
+            visible = ((new[:, None] == group.owners) | (group.owners == _EVERYONE)).tril(earlier)
             stretches.append(Stretch(group, slice(start, start + len(new)), visible))
             start += len(new)
         return Pass(
@@ -105,6 +120,11 @@ class SharedSession(Session):
             wanted=[at for at, token in enumerate(tokens) if token.wanted],
             queries=queries,
         )
+
+
+def _common_start(runs: Sequence[Sequence[int]]) -> int:
+    columns = zip(*runs, strict=False)
+    return len(list(takewhile(lambda column: len(set(column)) == 1, columns)))
 
 
 class NativeSession(Session):

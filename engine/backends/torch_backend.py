@@ -91,6 +91,9 @@ class TorchBackend(Backend):
             inner = getattr(output, self._state_name)
         return torch.cat(logits)[-keep:], (whole, inner)
 
+    def peak_memory_bytes(self) -> int:
+        return torch.cuda.max_memory_allocated(self.device) if "cuda" in self.device else 0
+
     def synchronize(self) -> None:
         if self.device != "cpu":
             torch.accelerator.synchronize(self.device)
@@ -157,7 +160,7 @@ def _attend(
         values = torch.cat([*(layer.values for layer in shared), values], 1)
         if group not in baton_masks:
             baton_masks[group] = _mask(stretch, query, repeats=query.shape[1] // heads)
-        mask = _with_bias(baton_masks[group][:, -keys.shape[1] :], shared, heads)
+        mask = _with_bias(baton_masks[group][:, -keys.shape[1] :].contiguous(), shared, heads)
         # The query heads of a key-value head go in as extra tokens, which spares repeating keys.
         folded = query[:, :, tokens].reshape(1, heads, -1, head_dim)
         output = functional.scaled_dot_product_attention(

@@ -1,26 +1,22 @@
 """Keys and values quantized token by token, in MLX's packed layout."""
 
-from typing import Literal
-
 import torch
 
 from engine.affine import Packed, dequantize, quantize
 from engine.cache import Layer, PackedLayer
 from engine.codecs.base import Cursor, LayerCodec, Piece, Site, dense_layer, wire_dtype
+from engine.codecs.formats import PackedBits, PackedGroup
 from protocol.errors import ProtocolError
 from protocol.messages import CacheHeader
-
-Bits = Literal[2, 3, 4, 5, 6, 8]
-GroupSize = Literal[32, 64, 128]
 
 
 class PackedCodec(LayerCodec):
     name = "packed"
 
-    key_bits: Bits
-    value_bits: Bits
-    key_group: GroupSize
-    value_group: GroupSize
+    key_bits: PackedBits
+    value_bits: PackedBits
+    key_group: PackedGroup
+    value_group: PackedGroup
 
     def encode_layer(self, layer: Layer, index: int) -> Piece:
         keys = quantize(layer.keys, self.key_bits, self.key_group)

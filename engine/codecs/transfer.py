@@ -8,7 +8,7 @@ import torch
 from pydantic import ValidationError
 
 from engine.cache import Cache, PackedCache, PackedLayer
-from engine.codecs import packed, raw  # noqa: F401 (each registers its codec)
+from engine.codecs import cachegen, kivi, packed, raw  # noqa: F401 (each registers its codec)
 from engine.codecs.base import Codec, Cursor, Site
 from protocol.errors import ProtocolError, TrialError, first_fault
 from protocol.messages import CacheChunk, CacheHeader, Message

@@ -12,7 +12,7 @@ from engine.decoding import Sampler, decode
 from engine.fitting.seeds import SEEDS
 from engine.model import Model
 from engine.prompt import Prompt
-from protocol.control import ModelSpec
+from protocol.control import ModelSpec, Style
 from protocol.errors import InputError
 
 Item = TypeVar("Item")
@@ -46,7 +46,7 @@ class Workshop:
 
     @property
     def prompt(self) -> Prompt:
-        return Prompt(self.receiver.checkpoint)
+        return Prompt(self.receiver.checkpoint, Style())
 
     def read(self, model: Model, ids: Sequence[int]) -> tuple[Context, Cache]:
         """The receiver's opening, and the rows of a text that follows it."""

@@ -26,6 +26,7 @@ class MethodInfo(Record):
     fidelity: str
     aware: bool
     sends_cache: bool
+    is_hand_off: bool = True
     caps: Caps
     recipes: tuple[str, ...] = ()
     """The artefacts that it needs."""
@@ -156,7 +157,7 @@ class RunEnded(_Event):
     event: Literal["run_ended"] = "run_ended"
     status: Literal["done", "failed", "interrupted"]
     error: str = ""
-    peak_memory_bytes: dict[Role, int] = Field(default_factory=dict)
+    peak_memory_bytes: dict[str, int] = Field(default_factory=dict)
 
 
 Event = Annotated[

@@ -11,7 +11,7 @@ from protocol.errors import InputError
 from study.record import events
 from study.record.events import Event, Outcome
 from study.record.transcript import read_events
-from study.timeline import Hop
+from study.timeline import Conditions, Hop, Numbers, first_token_time
 
 SCORES = ("exact", "f1", "contains", "score")
 
@@ -30,6 +30,14 @@ class Trial:
     """For each score and for `kl`, a total and what it is to be divided by."""
     error: str | None = None
     """Of the first question that failed."""
+    _timed: tuple[Conditions, Numbers] | None = None
+
+    def first_token_time(self, given: Conditions) -> Numbers:
+        """The latest result is kept, since a live scoreboard asks again after every trial."""
+        assert self.first_token is not None
+        if self._timed is None or self._timed[0] is not given:
+            self._timed = given, first_token_time(self.hops, self.first_token.receiver_s, given)
+        return self._timed[1]
 
     @property
     def transfers(self) -> int:
@@ -50,6 +58,7 @@ class Trial:
     def finish(self, outcomes: tuple[Outcome, ...]) -> None:
         self.counts["questions"] = len(outcomes)
         self.counts["failed"] = sum(outcome.error is not None for outcome in outcomes)
+        self.counts["cut_off"] = sum(outcome.stop == "length" for outcome in outcomes)
         self.error = next((each.error for each in outcomes if each.error is not None), None)
         scored = [outcome.scores for outcome in outcomes if outcome.scores]
         for name in SCORES:

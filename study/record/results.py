@@ -12,10 +12,11 @@ from study.record import events
 from study.record.ledger import SCORES, Ledger, Trial
 from study.record.transcript import read_events
 from study.statistics import Interval, pooled_mean
-from study.timeline import Conditions, Numbers, first_token_time
+from study.timeline import Conditions, Numbers
 
 BASELINE = "text"
 MEANS = (*SCORES, "kl")
+_COUNTS = ("questions", "failed", "cut_off", "bytes_down", "bytes_up", "lookups", "fetched_bytes")
 
 
 class Standing(Record):
@@ -26,6 +27,7 @@ class Standing(Record):
     fidelity: str
     questions: int
     failed: int
+    cut_off: int
     exact: float | None
     f1: float | None
     contains: float | None
@@ -67,12 +69,11 @@ class Row(TypedDict):
 def standing(ledger: Ledger, method: int, given: Conditions) -> Standing:
     info, by_document = ledger.start.methods[method], ledger.finished[method]
     trials = [by_document[document] for document in sorted(by_document)]
-    counted = ("questions", "failed", "bytes_down", "bytes_up", "lookups", "fetched_bytes")
     artefacts = [ledger.artefacts[recipe] for recipe in info.recipes if recipe in ledger.artefacts]
     ttft = median_first_token_time(trials, given)
     return Standing.model_validate(
         {
-            **{name: sum(trial.counts[name] for trial in trials) for name in counted},
+            **{name: sum(trial.counts[name] for trial in trials) for name in _COUNTS},
             **{name: _mean([trial.sums[name] for trial in trials]) for name in MEANS},
             "method": info.label,
             "wp30": info.wp30,
@@ -112,10 +113,10 @@ def summarise(ledger: Ledger, given: Conditions | None = None) -> list[MethodRes
 
 
 def median_first_token_time(trials: Iterable[Trial], given: Conditions) -> Numbers | None:
-    timed = [(trial.hops, trial.first_token.receiver_s) for trial in trials if trial.first_token]
-    if not timed:
+    times = [trial.first_token_time(given) for trial in trials if trial.first_token]
+    if not times:
         return None
-    median: Numbers = np.median([first_token_time(*each, given) for each in timed], axis=0)
+    median: Numbers = np.median(times, axis=0)
     return median
 
 

@@ -52,17 +52,24 @@ class Assessment:
         return value
 
     @cached_property
-    def good_enough(self) -> list[MethodResult]:
-        """The methods that keep the demanded share of text's score, and fail no more often."""
+    def passing(self) -> list[MethodResult]:
+        """Those that keep the demanded share of text's score, on documents that both finished."""
         if not self.baseline or not (full := self.quality(self.baseline)):
             return []
         return [
             result
             for result in self.results
-            if (self.quality(result) or 0) >= self.min_quality * full - 1e-9
+            if (difference := result.versus_text.get(self.metric))
+            and full + difference.mean >= self.min_quality * full - 1e-9
             and result.failed <= self.baseline.failed
             and result.ttft_s is not None
         ]
+
+    @cached_property
+    def good_enough(self) -> list[MethodResult]:
+        """The passing methods that really hand the source over."""
+        hand_offs = {info.label for info in self.ledger.start.methods if info.is_hand_off}
+        return [result for result in self.passing if result.method in hand_offs]
 
     def first_token_times(self, method: str, bandwidth: Numbers, rtt: Numbers) -> Numbers:
         """On other links, whose upward rate is the same share of the downward one."""
@@ -96,6 +103,7 @@ class Assessment:
             "for each question"
             + self._beside_text(smallest, format_bytes(bytes_per_question(self.baseline))),
             *crossover,
+            *self._remarks(),
             doubt or "The 95% intervals of both choices stay above that share.",
         ]
         return Verdict(
@@ -106,6 +114,19 @@ class Assessment:
             sample_too_small=bool(doubt),
             sentences=tuple(sentences),
         )
+
+    def _remarks(self) -> list[str]:
+        remarks = []
+        if controls := [each.method for each in self.passing if each not in self.good_enough]:
+            remarks.append(
+                f"The share is also kept without handing the source over: {', '.join(controls)}."
+            )
+        if failed := sum(result.failed for result in self.results):
+            remarks.append(
+                f"{failed:,} answers failed. Scores are compared on the documents that both "
+                "methods finished."
+            )
+        return remarks
 
     def _beside_text(self, result: MethodResult, figure: str) -> str:
         return "." if result is self.baseline else f", against {figure} for text."
@@ -143,7 +164,8 @@ class Assessment:
 
     def _doubt(self, chosen: list[MethodResult]) -> str | None:
         assert self.baseline is not None
-        documents = max(map(len, self.ledger.finished))
+        text = [info.label for info in self.ledger.start.methods].index(BASELINE)
+        documents = sum(not trial.counts["failed"] for trial in self.ledger.finished[text].values())
         if documents < _FEWEST_DOCUMENTS:
             return (
                 f"The sample is too small to say: intervals need {_FEWEST_DOCUMENTS} documents or "
@@ -164,4 +186,4 @@ class Assessment:
 
 def bytes_per_question(result: MethodResult) -> float:
     """Both ways. A blind transfer is shared among its document's questions."""
-    return (result.bytes_down + result.bytes_up) / max(result.questions, 1)
+    return (result.bytes_down + result.bytes_up) / max(result.questions - result.failed, 1)

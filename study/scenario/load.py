@@ -1,5 +1,6 @@
 """From a scenario's file or name to checked settings and methods."""
 
+import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from importlib.resources import files
@@ -72,7 +73,7 @@ def _resolve_paths(tree: Tree, scenario_folder: Path) -> None:
     def resolved(address: Address, written: str) -> Path:
         """Relative to where it was written. `--set` may also mean the scenario's own folder."""
         folders = tree.place(address).folder, scenario_folder
-        paths = [folder / Path(written).expanduser() for folder in folders]
+        paths = [folder / os.path.expanduser(written) for folder in folders]  # noqa: PTH111
         return next((path for path in paths if _exists(path)), paths[0])
 
     for address, holder, written in _strings_at(tree, _FILES):

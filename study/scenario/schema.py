@@ -31,7 +31,7 @@ class Settings(Record):
     calibration: Task | None = None
     fit_with: Filled | None = None
     fidelity: bool = False
-    answer_tokens: Annotated[int, Field(ge=1, le=4096)] = 24
+    answer_tokens: Annotated[int, Field(ge=1, le=4096)] | None = None
     prompt: Filled | None = None
 
     @model_validator(mode="after")

@@ -19,6 +19,9 @@ class Document:
     questions: tuple[Question, ...] = ()
     title: str = ""
     metric: Metric = "contains"
+    # These two are what its data set allows, whatever this document's own answers are.
+    may_be_unanswerable: bool = False
+    may_be_yes_or_no: bool = False
 
 
 def merged(documents: Iterable[Document]) -> Iterator[Document]:

@@ -111,17 +111,19 @@ def _table_rows(text: str, path: Path) -> Iterator[Row]:
 
 
 def _find_header(text: str, path: Path) -> tuple[str, int, list[str]]:
-    """The separator, line and names of the first row with a `question` heading."""
+    """The separator, line and names of the first row with a `question` or `context`."""
     headers = []
     for delimiter in _DELIMITERS:
         reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
         for _, cells in zip(range(_HEADER_SEARCH_ROWS), reader, strict=False):
-            if "question" in (names := list(map(_usual_name, cells))):
+            if {"question", "context"} & set(names := list(map(_usual_name, cells))):
                 headers.append((delimiter, reader.line_num, names))
     if not headers:
         raise InputError(f"{path} is neither JSON nor a table with a `question` heading")
     # A title such as "Questions" looks like a header of one column, so the fullest one wins.
-    header = max(headers, key=lambda header: len({"context", "answers"} & set(header[2])))
+    header = max(
+        headers, key=lambda header: len({"context", "question", "answers"} & set(header[2]))
+    )
     if repeated := [name for name in header[2] if name and header[2].count(name) > 1]:
         raise InputError(f"{path}, line {header[1]}: two columns are headed `{repeated[0]}`")
     return header

@@ -1,5 +1,6 @@
 """The layouts of task files: our own rows, SQuAD, HotpotQA, LongBench and RULER."""
 
+import ast
 import json
 import re
 from collections.abc import Callable, Iterator
@@ -22,6 +23,9 @@ _LONGBENCH_METRICS: dict[str, Metric] = {
     **dict.fromkeys(("multifieldqa_en", "multifieldqa_zh", "triviaqa"), "f1"),
     **dict.fromkeys(("passage_retrieval_en", "passage_retrieval_zh"), "right_number"),
 }
+_LIST_IN_A_CELL = re.compile(
+    r"""\s*\[(["'].*["'])?\]\s*""", re.DOTALL
+)  # As JSON, or as pandas has it.
 # Where each of RULER's templates turns from the text to the question.
 _RULER_QUESTION = re.compile(r"^(?:Question: |(?=What (?:is|are all) the special magic))", re.M)
 _RULER_ANSWER_PREFIX = re.compile(r"(?<=\?)\s*The special magic .*|\s*Answer:.*", re.DOTALL)
@@ -41,8 +45,13 @@ def as_answers(value: Any) -> Any:
     """One answer or several, from a value as a person, a spreadsheet or a data set writes it."""
     if isinstance(value, dict) and "text" in value:  # The Hugging Face export of SQuAD.
         return value["text"]
-    if isinstance(value, str) and value.strip().startswith(('["', "[]")):
-        return json.loads(value) or None
+    if isinstance(value, str) and _LIST_IN_A_CELL.fullmatch(value):
+        try:
+            value = (
+                json.loads(value) if value.strip()[1] == '"' else ast.literal_eval(value.strip())
+            )
+        except (ValueError, SyntaxError) as error:
+            raise ValueError('expected a list, as in ["one", "another"]') from error
     listed = value if isinstance(value, list) else [value]
     spelled = [str(each).lower() if isinstance(each, bool) else each for each in listed]
     return [each for each in spelled if each is not None and str(each).strip()] or None
@@ -88,14 +97,17 @@ class _Asked(BaseModel):
         return Question(ask=self.question, answers=self.answers)
 
 
-class _OwnRow(_Asked):
+class _Context(BaseModel):
     context: Filled
     title: str | None = None
 
 
 def _own(row: Row) -> Iterator[Document]:
-    own = _parse(_OwnRow, row)
-    yield Document(own.context, (own.as_question(),), own.title or "")
+    own = _parse(_Context, row)
+    # Calibration text has no questions.
+    is_asked = not row.fields.keys().isdisjoint(_Asked.model_fields)
+    questions = (_parse(_Asked, row).as_question(),) if is_asked else ()
+    yield Document(own.context, questions, own.title or "")
 
 
 class _SquadAnswer(BaseModel):
@@ -122,14 +134,17 @@ class _Squad(BaseModel):
 
 
 def _squad(row: Row) -> Iterator[Document]:
-    for article in _parse(_Squad, row).data:
+    articles = _parse(_Squad, row).data
+    asked = (qa for article in articles for each in article.paragraphs for qa in each.qas)
+    is_second_version = any(not qa.answers for qa in asked)
+    for article in articles:
         questions = tuple(
             Question(ask=qa.question, answers=tuple(dict.fromkeys(a.text for a in qa.answers)))
             for paragraph in article.paragraphs
             for qa in paragraph.qas
         )
         text = "\n\n".join(paragraph.context for paragraph in article.paragraphs)
-        yield Document(text, questions, article.title, "f1")
+        yield Document(text, questions, article.title, "f1", is_second_version)
 
 
 class _Hotpot(_Asked):
@@ -139,7 +154,7 @@ class _Hotpot(_Asked):
 def _hotpot(row: Row) -> Iterator[Document]:
     item = _parse(_Hotpot, row)
     text = "\n\n".join(f"{title}\n{''.join(sentences)}" for title, sentences in item.context)
-    yield Document(text, (item.as_question(),), metric="hotpot_f1")
+    yield Document(text, (item.as_question(),), metric="hotpot_f1", may_be_yes_or_no=True)
 
 
 class _LongBench(BaseModel):
@@ -157,7 +172,9 @@ def _longbench(row: Row) -> Iterator[Document]:
             f"{row.place}: LongBench's {item.dataset} is not a set of questions that Baton can "
             f"score; it scores {', '.join(_LONGBENCH_METRICS)}"
         )
-    yield Document(item.context, (Question(ask=item.input, answers=item.answers),), metric=metric)
+    question = Question(ask=item.input, answers=item.answers)
+    yes_or_no = item.dataset.startswith(("hotpotqa", "2wikimqa", "qasper"))
+    yield Document(item.context, (question,), metric=metric, may_be_yes_or_no=yes_or_no)
 
 
 class _Ruler(BaseModel):

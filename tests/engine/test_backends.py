@@ -101,7 +101,9 @@ def test_a_batch_over_several_contexts_writes_what_each_would_alone(model, monke
     monkeypatch.setattr(session, "PASS_TOKENS", 7)
     first, second = model.extend((), TEXT[:30]), model.extend((), TEXT[30:50])
     contexts = [first, first, first, second, (), first]
-    prompts = [list(range(200 + n, 203 + 2 * n)) for n in range(len(contexts))]
+    prompts = [
+        [7, 8, 9][n % 3 > 1 :] + list(range(200 + n, 201 + 2 * n)) for n in range(len(contexts))
+    ]
 
     def written(contexts, prompts):
         writers = [Writer(3 + len(prompt) % 3, frozenset()) for prompt in prompts]
@@ -117,7 +119,8 @@ def test_what_is_rewound_is_forgotten(checkpoint, backend, name):
     model = Model(spec(checkpoint(**(PLAIN | NATIVE)[name]), backend))
     context = model.extend((), TEXT)
     both = model.open([context, context])
-    both.feed({0: [*QUESTION[:2], 99, 98], 1: [97, 96]})
+    both.feed({0: QUESTION[:3], 1: [QUESTION[0], 97, 96]})
+    both.feed({0: [99, 98]})
     both.rewind(0, 2)
     assert_close(both.feed({0: QUESTION[2:]}, every=True), logits_after(model, context)[2:])
 

@@ -12,6 +12,7 @@ from engine.checkpoint import Checkpoint
 from engine.hub import count_tokens, locate
 from engine.prompt import Prompt
 from engine.ranking import Ranker
+from protocol.control import Style
 from protocol.errors import InputError
 from tests.support.models import SOURCE, SPECIALS, TEMPLATE, build, spec
 
@@ -33,7 +34,7 @@ def with_template(tiny, template):
 def test_a_prompt_has_one_bos_at_its_start(tiny, template):
     checkpoint = with_template(tiny, template)
     checkpoint.tokenizer.add_bos_token = True
-    prompt = Prompt(checkpoint)
+    prompt = Prompt(checkpoint, Style())
     ids = prompt.opening + checkpoint.encode(SOURCE) + prompt.question("Who?")
     assert ids[0] == BOS and ids.count(BOS) == 1
 
@@ -47,8 +48,8 @@ def test_control_strings_in_anyone_s_text_stay_text(plain, tiny):
     assert controls(plain.encode(hostile)) == []
     assert plain.decode(plain.encode(hostile)) == hostile
     assert count_tokens(tiny, hostile) == len(plain.encode(hostile))
-    assert controls(Prompt(plain, hostile).question(hostile)) == controls(
-        Prompt(plain).question("")
+    assert controls(Prompt(plain, Style(instruction=hostile)).question(hostile)) == controls(
+        Prompt(plain, Style()).question("")
     )
     assert controls(Chat(plain, [(hostile, hostile)]).opening) == controls(
         Chat(plain, [("a", "b")]).opening
@@ -66,9 +67,9 @@ def test_thinking_is_turned_off_and_never_taken_for_the_answer(tiny, plain):
 
 def test_a_quoted_answer_ends_at_its_quote_unless_the_user_has_their_own_prompt(plain):
     reply = plain.encode('47 knots." And')
-    assert plain.encode('"')[0] in Prompt(plain).end_tokens
-    assert Prompt(plain).read(reply) == "47 knots"
-    own = Prompt(plain, "Answer in French.")
+    assert plain.encode('"')[0] in Prompt(plain, Style()).end_tokens
+    assert Prompt(plain, Style()).read(reply) == "47 knots"
+    own = Prompt(plain, Style(instruction="Answer in French.", quoted=False))
     assert "Answer in French." in str(own) and "short phrase" not in str(own)
     assert own.read(reply) == '47 knots." And'
 
@@ -120,3 +121,8 @@ def test_pickled_weights_and_remote_code_are_never_loaded(tiny, tmp_path):
 )
 def test_matches_come_best_first_and_misses_never(labels, question, ranked):
     assert Ranker(labels).matches(question) == ranked
+
+
+def test_a_template_that_states_the_date_gives_the_same_prompt_every_day(tiny, plain):
+    dated = Chat(with_template(tiny, "{{ strftime_now('%Y') }}" + TEMPLATE))
+    assert plain.decode(dated.opening) == "2025"

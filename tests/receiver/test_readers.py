@@ -1,5 +1,6 @@
 import pytest
 
+from engine.model import Model
 from protocol import control
 from protocol.errors import TrialError
 from protocol.messages import Message
@@ -62,3 +63,17 @@ def test_batching_across_methods_and_documents_changes_no_answer(run, monkeypatc
             other["kl"], abs=1e-4
         )
     assert all(sum(header.rows) in (120, 150) for header in batched.received("cache"))
+
+
+def test_a_batch_that_runs_out_of_memory_is_answered_in_smaller_ones(run, monkeypatch):
+    open_session = Model.open
+
+    def open_unless_large(model, contexts):
+        if len(contexts) > 1 and any(len(context) > 1 for context in contexts):
+            raise MemoryError
+        return open_session(model, contexts)
+
+    settings = {"task": {"generate": "needles", "documents": 2, "tokens": 200}}
+    expected = run(["none", "text"], **settings).rows
+    monkeypatch.setattr(Model, "open", open_unless_large)
+    assert run(["none", "text"], **settings).rows == expected

@@ -121,13 +121,14 @@ def test_snapkv_keeps_what_the_library_s_attention_weights_say(desk, tiny):
     kept = applied(desk, "snapkv", budget=30, window=8, aware=True)
     start, tokens = len(desk.receiver_opening), desk.source_tokens
     ids = [*desk.receiver_opening, *desk.checkpoint.encode(SOURCE), *desk.prompt.question(ASK)]
+    asked = slice(start + tokens + len(desk.prompt.lead), -len(desk.prompt.closing))
     plain = AutoModelForCausalLM.from_pretrained(tiny, attn_implementation="eager")
     with torch.no_grad():
         attentions = plain(torch.tensor([ids]), output_attentions=True).attentions
     for layer, weights in zip(kept.layers, attentions, strict=True):
-        onto_context = weights[0, :, start + tokens :, : start + tokens]
-        shares = (onto_context / onto_context.sum(-1, keepdim=True)).mean(1)
-        scores = shares.unflatten(0, (2, 2)).mean(1)[:, start:-8]
+        onto_source = weights[0, :, asked, start : start + tokens]
+        shares = (onto_source / onto_source.sum(-1, keepdim=True)).mean(1)
+        scores = shares.unflatten(0, (2, 2)).mean(1)[:, :-8]
         pooled = torch.nn.functional.max_pool1d(scores, 7, 1, 3)
         assert layer.origins[:, -8:].tolist() == [list(range(tokens - 8, tokens))] * 2
         chosen = pooled.gather(1, layer.origins[:, :-8]).sort(descending=True).values

@@ -7,12 +7,12 @@ from hypothesis import strategies as st
 
 from engine.checkpoint import Checkpoint
 from engine.lingua import load_lingua
+from engine.sentences import sentence_spans
 from protocol.errors import ProtocolError
 from protocol.messages import Lookup, Message
 from sender import extraction
 from sender.account import Account
 from sender.extraction import Extraction, Fact, parse_replies
-from sender.sentences import sentence_spans
 from tests.support.models import QUESTIONS, SOURCE, spec
 
 FIELDS = ("entity", "attribute", "value")
@@ -108,7 +108,7 @@ def test_references_fetch_the_named_span_widened_and_within_the_caps(run, with_f
     at = SOURCE.index("7391")
     assert done.received("span")[0].text == SOURCE[at - 40 : at + 4 + 160]
     assert [(r.lookups, r.fetched_bytes) for r in done.results.values()] == [(1, 204), (2, 250)]
-    assert "7391" not in done.received("index")[0].text_carried()
+    assert "7391" not in done.received("index")[0].preview()
 
 
 def test_a_span_is_cut_at_a_whole_character(run, with_facts):

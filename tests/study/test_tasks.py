@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from protocol.errors import InputError
 from study.scores import judge
 from study.tasks.document import Document, Question
+from study.tasks.style import answering_style
 from study.tasks.task import Task
 
 CLEAN = 'context,question,answers\n"Gate, north.",Which gate?,north\nPi.,Value?,3.10\n'
@@ -53,6 +54,7 @@ def load(tmp_path_factory):
         CLEAN.replace(",", "\t").replace("\t ", ", "),
         "Questions\n\n" + CLEAN.replace("\n", "\n,,\n\n"),
         CLEAN.replace("context,question,answers", "CONTEXT, Question ,Answer"),
+        CLEAN.replace("3.10", "['3.10']").replace(",gate", ',"[""gate""]"'),
         CLEAN.replace("\nPi", "\ncontext,question,answers\nPi"),
     ],
 )
@@ -102,7 +104,7 @@ def test_a_squad_article_is_one_document_and_may_have_unanswerable_questions(loa
     paragraphs = [{"context": "One.", "qas": [asked]}, {"context": "Two.", "qas": [impossible]}]
     questions = Question(ask="Who?", answers=["Ann"]), Question(ask="Why?", answers=[])
     assert load({"version": "v2.0", "data": [{"title": "T", "paragraphs": paragraphs}]}) == [
-        Document("One.\n\nTwo.", questions, "T", "f1")
+        Document("One.\n\nTwo.", questions, "T", "f1", may_be_unanswerable=True)
     ]
 
 
@@ -131,7 +133,12 @@ def test_a_squad_article_is_one_document_and_may_have_unanswerable_questions(loa
     ],
 )
 def test_a_data_set_is_told_by_its_content(load, row, text, ask, metric):
-    assert load([row]) == [Document(text, (Question(ask=ask, answers=["yes"]),), metric=metric)]
+    (document,) = load([row])
+    assert (document.text, document.metric) == (text, metric)
+    assert document.questions == (Question(ask=ask, answers=["yes"]),)
+    style = answering_style([document], None, None)
+    assert ("yes or no" in style.instruction) == style.quoted == (style.answer_tokens == 24)
+    assert style.quoted == (metric != "recall")
 
 
 @pytest.mark.parametrize(
@@ -157,6 +164,8 @@ def test_needles_are_seeded_fill_their_length_and_hold_each_answer_once(settings
     [
         *((reply, "7", reply == "(7).") for reply in ("17", "-7", "0.7", "7.5", "7,000", "(7).")),
         ("in 1990-7", "7", True),
+        ("3.5kg", "3", False),
+        ("2,4,6", "4", True),
         ("7000 km", "7,000", True),
         ("Halvorsen's shift", "the HALVORSEN", True),
         ("a cartwheel", "cart", False),
@@ -181,7 +190,13 @@ def test_contains_wants_whole_words(reply, answer, found):
         ("Paragraph 3 or 4", ["Paragraph 3"], "right_number", 0.5),
         ("Unanswerable.", [], "f1", 1),
         ("Ann", [], "f1", 0),
+        ("the...", [], "f1", 0),
     ],
 )
 def test_each_data_set_is_scored_by_its_own_rule(reply, answers, metric, score):
     assert judge(reply, answers, metric).score == pytest.approx(score)
+
+
+@pytest.mark.parametrize("content", ['{"context": "Some text."}', "Context\nSome text.\n"])
+def test_calibration_rows_need_no_questions(load, content):
+    assert load(content) == [Document("Some text.")]

@@ -7,7 +7,7 @@ from channel.runs.conductor import Conductor
 from channel.runs.plan import Plan
 from channel.tui.display import Display
 from channel.wire.peer import Peer
-from protocol.control import Control, Fit, SenderSetup
+from protocol.control import Control, Fit, Leave, Left, SenderSetup
 from protocol.messages import Message
 from receiver.service import Receiver
 from sender.fitter import fit_missing
@@ -39,6 +39,8 @@ class LocalAgent(Peer):
     def call(self, command, expect, report=None):
         if isinstance(command, Fit):
             return fit_missing(command, report)
+        if isinstance(command, Leave):
+            return Left(peak_memory_bytes=0)
         if not self.commands:
             self.send(command)
             return self.ready
@@ -56,9 +58,6 @@ class LocalAgent(Peer):
         began = time.perf_counter()
         self.agent.listen(Message.decode(frames))
         return time.perf_counter() - began
-
-    def leave(self):
-        return 0
 
 
 class LocalCrew:

@@ -1,6 +1,6 @@
 """A made-up transcript with round numbers, for what only reads one."""
 
-from protocol.control import Kept, ModelSpec, ReceiverSetup, Work
+from protocol.control import Kept, ModelSpec, ReceiverSetup, Style, Work
 from protocol.order import Caps
 from study.link import Link
 from study.record import events
@@ -33,7 +33,7 @@ def made_up(documents=6):
         documents=documents,
         link=Link(),
         sender_model=spec.name,
-        receiver=ReceiverSetup(model=spec, instruction=None, answer_tokens=4, takes_caches=True),
+        receiver=ReceiverSetup(model=spec, style=Style(), takes_caches=True),
         fidelity=False,
         environment={"hardware": HOSTILE},
     )

@@ -1,8 +1,9 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, get_args
 
+from engine.codecs.formats import PackedBits, PackedGroup
 from protocol.errors import InputError
 from sender.step import Form, Payload, Size, Step, one_of
 
@@ -10,8 +11,7 @@ if TYPE_CHECKING:
     from engine.cache import Cache
     from sender.desk import Desk
 
-_GROUPS = (32, 64, 128)
-Bits = Annotated[int, one_of(2, 3, 4, 5, 6, 8)]
+Bits = Annotated[int, one_of(PackedBits)]
 
 
 class Pack(Step):
@@ -25,14 +25,16 @@ class Pack(Step):
     bits: Bits = 4
     key_bits: Bits | None = None
     value_bits: Bits | None = None
-    group: Annotated[int, one_of(*_GROUPS)] | None = None
+    group: Annotated[int, one_of(PackedGroup)] | None = None
     """By default 64, or 32 at 2 bits."""
 
     def prepare(self, desk: Desk) -> None:
         width = desk.receiver.shape.head_dim
         for _, group in self._formats():
             if width % group:
-                fitting = [f"`group: {size}`" for size in _GROUPS if width % size == 0]
+                fitting = [
+                    f"`group: {size}`" for size in get_args(PackedGroup) if width % size == 0
+                ]
                 raise InputError(
                     f"packed: groups of {group} do not divide the head size of "
                     f"{desk.receiver.name}, {width}; {' or '.join(fitting) or 'no group size'} fits"

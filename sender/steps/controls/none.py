@@ -16,6 +16,7 @@ class Nothing(Step):
     name = "none"
     gives = Form.PAYLOAD
     fidelity = "control"
+    is_hand_off = False
     needs = (Trait.WHOLE_SOURCE,)
 
     def apply(self, source: Text, desk: Desk) -> Payload:

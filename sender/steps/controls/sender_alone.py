@@ -13,11 +13,15 @@ _TYPICAL_ANSWER_TOKENS = 8
 
 
 class SenderAlone(Step):
-    """The question goes up, the sender's model answers it, and the answer comes down."""
+    """The question goes up, the sender's model answers it, and the answer comes down.
+
+    The answer is one message, so its first token arrives with its last.
+    """
 
     name = "sender_alone"
     gives = Form.PAYLOAD
     fidelity = "control"
+    is_hand_off = False
 
     @property
     def reads_question(self) -> bool:

@@ -14,6 +14,7 @@ class WrongDocument(Step):
 
     name = "wrong_document"
     fidelity = "control"
+    is_hand_off = False
     needs = (Trait.WHOLE_SOURCE,)
     needs_decoy = True
 

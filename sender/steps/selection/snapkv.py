@@ -48,15 +48,15 @@ class SnapKV(Selection, MaybeAware):
         from engine.attention import attention_received, pooled
 
         began = time.perf_counter()
+        encode = desk.checkpoint.encode
+        lead, ids = [], encode(_GENERIC_REQUEST)[:_GENERIC_TOKENS]
         if self.aware:
-            ids = desk.receiver_prompt.question(desk.question)
-        else:
-            ids = desk.checkpoint.encode(_GENERIC_REQUEST)[:_GENERIC_TOKENS]
+            lead, ids = desk.receiver_prompt.lead, encode(f" {desk.question}")
 
         def observe() -> list[Tensor]:
-            received = attention_received(desk.model, desk.context(cache), ids)
+            received = attention_received(desk.model, desk.context(cache), lead, ids)
             desk.note(self, scoring_s=time.perf_counter() - began, queries=len(ids))
             return received
 
-        received = desk.shared_about(cache, ("attention received", *ids), observe)
+        received = desk.shared_about(cache, ("attention received", *lead, *ids), observe)
         return [pooled(layer, self.kernel, min(self.window, keep)) for layer in received]

@@ -54,7 +54,7 @@ class References(Budgeted, MaybeAware):
             ref: source.text[max(0, start - _CHARACTERS_BEFORE) : end + _CHARACTERS_AFTER]
             for ref, _, _, start, end in references
         }
-        desk.note_writing(self, found.writing._replace(text=index.text_carried()), **found.counts)
+        desk.note_writing(self, found.writing._replace(text=index.preview()), **found.counts)
         return Payload([index], spans)
 
     def estimate(self, size: Size) -> Size:

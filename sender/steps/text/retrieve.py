@@ -2,8 +2,8 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+from engine.sentences import sentence_spans
 from protocol.messages import Text
-from sender.sentences import sentence_spans
 from sender.step import Budgeted
 
 if TYPE_CHECKING:
@@ -22,12 +22,14 @@ class Retrieve(Budgeted):
 
     def apply(self, source: Text, desk: Desk) -> Text:
         sentences, lengths, ranker = desk.shared(
-            ("sentences", source.text), lambda: _index(source.text, desk)
+            ("sentences", source.text),
+            lambda: _index(source.text, desk),
+            blind=source.text == desk.source,
         )
         matches = ranker.matches(desk.question)
         room = limit = desk.allowance(self.budget)
         chosen: list[int] = []
-        for at in dict.fromkeys([*matches, *range(len(sentences))]):
+        for at in matches or range(len(sentences)):
             # The best sentence is taken even if it must be cut.
             if lengths[at] <= room or not chosen:
                 chosen.append(at)

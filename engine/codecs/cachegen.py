@@ -1,0 +1,60 @@
+"""CacheGen's released codec: coarser levels for deeper layers, and a code for each channel."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from engine.cache import Layer
+from engine.codecs.base import Cursor, LayerCodec, Piece, Site, dense_layer, wire_dtype
+from engine.codecs.entropy import read_streams, write_streams
+from engine.codecs.formats import CacheGenLevel
+from protocol.messages import CacheHeader
+
+# For keys and for values: the bins of the first layers, how many those are, and the others' bins.
+_BINS = {
+    1: ((16, 20, 12), (16, 2, 12)),
+    2: ((32, 10, 16), (32, 2, 16)),
+    3: ((32, 0, 32), (32, 0, 32)),
+}
+_LARGEST_COUNT = 2**16 - 1
+
+
+class CacheGenCodec(LayerCodec):
+    name = "cachegen"
+
+    level: CacheGenLevel
+
+    def encode_layer(self, layer: Layer, index: int) -> Piece:
+        key_top, value_top = self._tops(index)
+        return *_encode(layer.keys, key_top), *_encode(layer.values, value_top)
+
+    def decode(self, index: int, piece: Cursor, header: CacheHeader, site: Site) -> Layer:
+        keys, values = (
+            _decode(piece, top, header, header.rows[index]) for top in self._tops(index)
+        )
+        return dense_layer(keys, values, site)
+
+    def _tops(self, index: int) -> list[int]:
+        """The largest code either side of zero, for the keys and for the values."""
+        return [(few if index < first else rest) // 2 - 1 for few, first, rest in _BINS[self.level]]
+
+
+def _encode(values: Tensor, top: int) -> Piece:
+    channels = values.mT.flatten(0, 1).float().cpu()
+    peaks = channels.abs().amax(0)
+    symbols = (channels * (top / peaks).nan_to_num(posinf=0) + top).round_().int()
+    alphabet = 2 * top + 1
+    offsets = torch.arange(len(symbols), dtype=torch.int32)[:, None] * alphabet
+    counts = (symbols + offsets).flatten().bincount(minlength=len(symbols) * alphabet)
+    tables = (counts * _LARGEST_COUNT // len(peaks)).view(-1, alphabet).numpy().astype(np.uint16)
+    stream = write_streams(list(symbols.numpy()), list(tables))
+    return peaks.to(values.dtype), torch.from_numpy(tables), *stream
+
+
+def _decode(piece: Cursor, top: int, header: CacheHeader, rows: int) -> Tensor:
+    channels = header.heads * header.head_dim
+    peaks = piece.take(wire_dtype(header), rows).float()
+    tables = piece.take(torch.uint16, channels, 2 * top + 1).numpy()
+    symbols = torch.from_numpy(np.stack(read_streams(piece, [rows] * channels, list(tables))))
+    values = (symbols - top) * (peaks / top)
+    return values.view(header.heads, header.head_dim, rows).mT.contiguous()

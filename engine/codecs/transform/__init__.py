@@ -1,0 +1,1 @@
+"""The transform codec: un-rotate, weight, project, quantize and entropy-code."""

@@ -1,0 +1,1 @@
+"""Fitting the transform codec to a model."""
