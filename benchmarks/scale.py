@@ -13,7 +13,7 @@ from study.record.events import Event, RunEnded, RunStarted
 from study.record.ledger import Ledger
 from study.record.transcript import TRANSCRIPT, event_line, read_events
 
-FEW, ROWS = 5, 100_000
+FEW, ROWS = 3, 100_000
 METHODS = ["text", {"retrieve": {"budget": 32}}, [{"snapkv": {"budget": "25%"}}, "packed"]]
 
 

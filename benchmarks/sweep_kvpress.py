@@ -6,6 +6,7 @@ import sys
 import kvpress
 import torch
 from transformers import pipeline
+from transformers.utils import logging
 
 PRESSES = {
     "recent": kvpress.StreamingLLMPress,
@@ -15,12 +16,24 @@ PRESSES = {
 }
 
 
+def fitted_mask(module, args, kwargs):
+    """PyramidKV's layers differ in length, and without FlashAttention they are given one mask."""
+    mask, cache = kwargs["attention_mask"], kwargs["past_key_values"]
+    if mask is not None:
+        rows = cache.get_seq_length(module.layer_idx) + mask.shape[-2]
+        kwargs["attention_mask"] = mask[..., -rows:]
+    return args, kwargs
+
+
 def main() -> None:
+    logging.disable_progress_bar()
     job = json.load(sys.stdin)
     pipe = pipeline("kv-press-text-generation", job["model"], dtype=getattr(torch, job["dtype"]))
     before_question, _, after_question = job["prompt"].split("{text}")[1].partition("{question}")
     quotes = [token for text, token in pipe.tokenizer.get_vocab().items() if '"' in text]
     pipe.model.generation_config.eos_token_id = [pipe.tokenizer.eos_token_id, *quotes]
+    for layer in pipe.model.model.layers:
+        layer.self_attn.register_forward_pre_hook(fitted_mask, with_kwargs=True)
     generated = []
     pipe.model.lm_head.register_forward_hook(lambda *_: generated.append(1))
     for text, questions in job["documents"]:

@@ -1,5 +1,6 @@
 """Prompts in a model's own chat template, in which no user's text can become a control token."""
 
+import re
 from collections.abc import Sequence
 from datetime import date
 
@@ -8,7 +9,7 @@ from engine.checkpoint import Checkpoint
 # Stands for a message while the template is rendered. It is from Unicode's private use area.
 _SLOT = "\ue000"
 # Some templates state the date, which would give the same run another prompt tomorrow.
-_FIXED_DAY = date(2025, 1, 1)
+_TODAY = re.compile(r"""strftime_now\((["'])(.*?)\1\)""")
 _THINK, _END_THINK = "<think>", "</think>"
 
 
@@ -50,10 +51,10 @@ class Chat:
         roles = ("user", "assistant")
         rendered: str = tokenizer.apply_chat_template(
             [{"role": roles[turn % 2], "content": _SLOT} for turn in range(turns)],
+            chat_template=_TODAY.sub(_fixed_day, tokenizer.get_chat_template()),
             tokenize=False,
             add_generation_prompt=True,
             enable_thinking=False,
-            strftime_now=_FIXED_DAY.strftime,
         )
         return rendered
 
@@ -62,3 +63,7 @@ class Chat:
             text, add_special_tokens=False, split_special_tokens=False
         )
         return list(encoded["input_ids"])
+
+
+def _fixed_day(call: re.Match[str]) -> str:
+    return repr(date(2025, 1, 1).strftime(call[2]))

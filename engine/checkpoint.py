@@ -143,6 +143,14 @@ class Checkpoint:
         )
 
 
+def check_fingerprint(of_cache: str, reader: str, of_reader: str) -> None:
+    if of_cache != of_reader:
+        raise TrialError(
+            f"the fingerprints differ: the cache is of model {of_cache:.16}, and {reader} is "
+            f"{of_reader}; put a mapping step such as linear_map in the chain"
+        )
+
+
 def _digest(tensor: torch.Tensor) -> str:
     if tensor.is_floating_point():
         tensor = tensor.bfloat16()

@@ -7,7 +7,7 @@ import torch
 from llmlingua import PromptCompressor
 from torch import Tensor
 
-from engine.backends.torch_backend import choose_device
+from engine.backends.devices import choose_device
 from engine.checkpoint import Checkpoint
 from protocol.errors import InputError
 

@@ -28,11 +28,18 @@ class Rope:
         return cls(frequencies, tuple(map(bool, flags)))
 
     def rotate(self, keys: Tensor, by: Tensor, layer: int) -> Tensor:
-        """Keys [..., rows, head_dim] moved by [..., rows] positions, in float32."""
-        keys = keys.float()
-        if not self.rotated_layers[layer]:
-            return keys
+        """Keys [..., rows, head_dim] moved by [rows] positions, in float32."""
+        keys = keys.to(torch.float32, copy=True)
+        self.rotate_in_place(keys[None], by, first_layer=layer)
+        return keys
+
+    def rotate_in_place(self, keys: Tensor, by: Tensor, first_layer: int = 0) -> None:
+        """The same for the float32 keys of several layers, [layers, ..., rows, head_dim]."""
         angles = by.to(keys.device)[..., None] * self.frequencies.to(keys.device)
         cos, sin = angles.cos(), angles.sin()
-        first, second = keys.chunk(2, dim=-1)
-        return torch.cat([first * cos - second * sin, second * cos + first * sin], dim=-1)
+        for layer_keys, rotated in zip(keys, self.rotated_layers[first_layer:], strict=False):
+            if rotated:
+                first, second = layer_keys.chunk(2, dim=-1)
+                turned = first * sin
+                first.mul_(cos).addcmul_(second, sin, value=-1)
+                second.mul_(cos).add_(turned)

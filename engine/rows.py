@@ -23,6 +23,21 @@ def from_token_rows(rows: Tensor, at: Tensor, index: int, rope: Rope) -> Layer:
     return Layer(rope.rotate(keys, at, index).to(rows.dtype), values)
 
 
+def head_vectors(cache: Cache, rope: Rope, rows: slice = slice(None)) -> Tensor:
+    """All layers at once, [layers * 2 * heads, rows, head_dim], in float32 with RoPE undone."""
+    halves = [half[:, rows] for layer in cache.layers for half in (layer.keys, layer.values)]
+    vectors = torch.stack(halves).float()
+    rope.rotate_in_place(vectors[::2], -positions(cache)[rows])
+    return vectors.flatten(0, 1)
+
+
+def from_head_vectors(vectors: Tensor, at: Tensor, rope: Rope) -> Tensor:
+    """The inverse of `head_vectors`, in place: [layers, 2, heads, rows, head_dim]."""
+    layers = vectors.unflatten(0, (len(rope.rotated_layers), 2, -1))
+    rope.rotate_in_place(layers[:, 0], at)
+    return layers
+
+
 def positions(cache: Cache) -> Tensor:
     """The position of each row, in a cache that holds the same tokens in every head."""
     layer = cache.layers[0]

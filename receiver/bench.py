@@ -5,6 +5,7 @@ from pathlib import Path
 
 from engine.cache import Context
 from engine.codecs.base import Site
+from engine.codecs.transfer import warmed_up
 from engine.fitting.artefact import Artefact
 from engine.model import Model
 from engine.prompt import Prompt
@@ -23,13 +24,9 @@ class Bench:
     @cached_property
     def site(self) -> Site:
         backend = self.model.backend
-        return Site(
-            self.model.checkpoint.rope,
-            backend.dtype,
-            backend.cache_device,
-            {artefact.digest: artefact for artefact in self._artefacts},
-            backend.attends_packed,
-        )
+        artefacts = {artefact.digest: artefact for artefact in self._artefacts}
+        rope, device = self.model.checkpoint.rope, backend.cache_device
+        return warmed_up(Site(rope, backend.dtype, device, artefacts, backend.attends_packed))
 
     def context(self, material: Material) -> Context:
         """The opening, then the material. Its text is prefilled here."""

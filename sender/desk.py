@@ -12,9 +12,9 @@ import torch
 
 from engine.cache import Cache, Context, next_position
 from engine.chat import Chat
-from engine.checkpoint import Checkpoint
+from engine.checkpoint import Checkpoint, check_fingerprint
 from engine.codecs.base import Codec, Site
-from engine.codecs.transfer import cache_messages
+from engine.codecs.transfer import cache_messages, warmed_up
 from engine.decoding import Writer, decode_all
 from engine.fitting.artefact import Artefact
 from engine.model import Model
@@ -150,6 +150,10 @@ class Desk:
         """The cache as the receiver would see it."""
         return (*self.opening(self.receiver_opening), cache) if cache.after_opening else (cache,)
 
+    def require_receivers(self, cache: Cache) -> None:
+        """For a step that would fail on a foreign cache before the receiver could refuse it."""
+        check_fingerprint(cache.fingerprint, self.receiver.name, self.receiver_fingerprint)
+
     def encode(self, cache: Cache, codec: Codec) -> Payload:
         return Payload(cache_messages(cache, codec, self.site))
 
@@ -157,4 +161,4 @@ class Desk:
     def site(self) -> Site:
         backend = self.model.backend
         artefacts = {artefact.digest: artefact for artefact in self.artefacts.values()}
-        return Site(self.receiver.rope, backend.dtype, backend.cache_device, artefacts)
+        return warmed_up(Site(self.receiver.rope, backend.dtype, backend.cache_device, artefacts))

@@ -10,6 +10,7 @@ from torch.nn import functional
 from transformers import AttentionInterface, AutoModelForCausalLM
 
 from engine.backends.base import Backend, Group, Pass, Stretch
+from engine.backends.devices import choose_device, native_dtype
 from engine.backends.onednn import prepack
 from engine.cache import Cache, Layer
 from engine.checkpoint import Checkpoint
@@ -31,7 +32,7 @@ class TorchBackend(Backend):
                 "`backend: mlx`, and name its unquantized twin in `fit_with:` for fitting"
             )
         self.device = choose_device(device)
-        self.dtype = _native_dtype(self.device) if dtype == "auto" else getattr(torch, dtype)
+        self.dtype = native_dtype(self.device) if dtype == "auto" else getattr(torch, dtype)
         AttentionInterface.register(_ATTENTION, _attend)
         model, loading = AutoModelForCausalLM.from_pretrained(
             checkpoint.folder,
@@ -44,7 +45,7 @@ class TorchBackend(Backend):
         if missing := sorted(loading["missing_keys"]):
             raise InputError(f"{checkpoint.name} lacks {len(missing)} weights, as {missing[0]}")
         self._model = model.to(self.device).eval().requires_grad_(False)
-        in_hardware = self.device == "cpu" and self.dtype == _native_dtype("cpu") == torch.bfloat16
+        in_hardware = self.device == "cpu" and self.dtype == native_dtype("cpu") == torch.bfloat16
         if in_hardware and not gradients and not checkpoint.cache_obstacle:
             prepack(model)
         self._recurrent = _is_recurrent(checkpoint.config.get_text_config())
@@ -102,29 +103,9 @@ class TorchBackend(Backend):
         return torch.tensor(integers, dtype=torch.long, device=self.device)
 
 
-def choose_device(device: str) -> str:
-    if device == "auto":
-        return "cuda" if torch.cuda.is_available() else "cpu"
-    try:
-        torch.empty(1, device=device)
-    except (RuntimeError, AssertionError) as error:
-        reason = str(error).partition("\n")[0]
-        raise InputError(f"torch cannot use the device {device}: {reason}") from error
-    return device
-
-
 def _is_recurrent(config: Any) -> bool:
     kinds = set(getattr(config, "layer_types", None) or ())
     return "linear_attention" in kinds or any("attention" not in kind for kind in kinds)
-
-
-def _native_dtype(device: str) -> torch.dtype:
-    """bfloat16 where the hardware has it. Emulated, it is slower than float32."""
-    if device.startswith("cuda"):
-        native = torch.cuda.is_bf16_supported(including_emulation=False)
-    else:
-        native = device != "cpu" or torch.cpu._is_avx512_bf16_supported()
-    return torch.bfloat16 if native else torch.float32
 
 
 def _attend(

@@ -67,6 +67,10 @@ class Codec(Record):
         if "name" in vars(cls):
             cls.registry[cls.name] = cls
 
+    @classmethod
+    def warm_up(cls, site: Site) -> None:
+        """Make ready what a first transfer should not be charged for."""
+
     @abstractmethod
     def count_pieces(self, rows: Sequence[int]) -> int:
         """How many pieces a cache with these rows in each layer makes."""

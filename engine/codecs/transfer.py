@@ -10,10 +10,17 @@ from pydantic import ValidationError
 from engine.cache import Cache, PackedCache, PackedLayer
 from engine.codecs import cachegen, kivi, packed, raw  # noqa: F401 (each registers its codec)
 from engine.codecs.base import Codec, Cursor, Site
+from engine.codecs.transform import codec as transform  # noqa: F401
 from protocol.errors import ProtocolError, TrialError, first_fault
 from protocol.messages import CacheChunk, CacheHeader, Message
 
 CHUNK_BYTES = 4 * 2**20
+
+
+def warmed_up(site: Site) -> Site:
+    for codec in Codec.registry.values():
+        codec.warm_up(site)
+    return site
 
 
 def cache_messages(cache: Cache, codec: Codec, site: Site) -> Iterator[Message]:

@@ -30,9 +30,8 @@ def draw_cloze(text: str, generator: random.Random) -> Cloze:
     before = loosely(units[max(start - _CONTEXT_UNITS, 0) : start])
     after = loosely(units[end : end + _CONTEXT_UNITS // 2])
     answer = "".join(units[start:end]).strip(" \n.,;:") or units[start]
-    return Cloze(
-        f"What {after} {before}?" if generator.random() < 0.5 else f"{before} what {after}?", answer
-    )
+    question = generator.choice([f"What {after} {before}?", f"{before} what {after}?"])
+    return Cloze(question, answer)
 
 
 def _askable(unit: str, place: int) -> float:

@@ -1,5 +1,6 @@
 """What fitting has to work with: the two models, and calibration text cut into windows."""
 
+import gc
 from collections.abc import Callable, Iterator, Sequence
 from functools import cache
 from itertools import chain, islice, zip_longest
@@ -8,6 +9,7 @@ from typing import TypeVar
 import torch
 
 from engine.cache import Cache, Context
+from engine.checkpoint import Checkpoint
 from engine.decoding import Sampler, decode
 from engine.fitting.seeds import SEEDS
 from engine.model import Model
@@ -35,6 +37,11 @@ class Workshop:
         self._report = report
         self._load = cache(Model)
         self._opening = cache(lambda model: model.extend((), self.prompt.opening))
+        self._checkpoint = Checkpoint(receiver)
+        self.prompt = Prompt(self._checkpoint, Style())
+        self.receiver_shape = self._checkpoint.shape
+        self.has_calibration = bool(calibration)
+        self._sampled = cache(self._sample)
 
     @property
     def sender(self) -> Model:
@@ -45,8 +52,15 @@ class Workshop:
         return self._load(self._specs[1])
 
     @property
-    def prompt(self) -> Prompt:
-        return Prompt(self.receiver.checkpoint, Style())
+    def differentiable_receiver(self) -> Model:
+        """The other models are unloaded first, to make room."""
+        self.unload()
+        return self._load(self._specs[1], gradients=True)
+
+    def unload(self) -> None:
+        self._load.cache_clear()
+        self._opening.cache_clear()
+        gc.collect()
 
     def read(self, model: Model, ids: Sequence[int]) -> tuple[Context, Cache]:
         """The receiver's opening, and the rows of a text that follows it."""
@@ -57,9 +71,8 @@ class Workshop:
     def windows(self, tokens: int) -> list[list[int]]:
         """About this many tokens, taken from each calibration text in turn, or sampled."""
         if not self._calibration:
-            return self._sample(tokens)
-        encode = self.receiver.checkpoint.encode
-        texts = [_cut(encode(text)) for text in self._calibration]
+            return self._sampled(tokens)
+        texts = [_cut(self._checkpoint.encode(text)) for text in self._calibration]
         windows, total = [], 0
         for window in filter(None, chain.from_iterable(zip_longest(*texts))):
             windows.append(window)

@@ -1,7 +1,7 @@
 from engine.cache import Cache, PackedCache
-from engine.checkpoint import Shape
+from engine.checkpoint import Shape, check_fingerprint
 from engine.codecs.transfer import Arrival
-from protocol.errors import ProtocolError, TrialError
+from protocol.errors import ProtocolError
 from protocol.messages import CacheChunk, CacheHeader
 from receiver.readers.base import Material, Reader
 
@@ -30,11 +30,7 @@ class CacheReader(Reader):
 
     def _check(self, header: CacheHeader) -> None:
         own = self.bench.model.checkpoint
-        if header.fingerprint != own.fingerprint:
-            raise TrialError(
-                f"the fingerprints differ: the cache is of model {header.fingerprint:.16}, and "
-                f"{own.name} is {own.fingerprint}; put a mapping step such as linear_map before it"
-            )
+        check_fingerprint(header.fingerprint, own.name, own.fingerprint)
         shape = Shape(len(header.rows), header.heads, header.head_dim)
         if shape != own.shape:
             raise ProtocolError(f"the cache has {shape}, but {own.name} has {own.shape}")

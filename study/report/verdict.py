@@ -1,5 +1,6 @@
 """What to send, in a few plain sentences."""
 
+import math
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal
@@ -79,6 +80,23 @@ class Assessment:
         times = median_first_token_time(self.ledger.finished[number].values(), given)
         return np.nan if times is None else times
 
+    def payback(self, result: MethodResult) -> str | None:
+        """When fitting an artefact and sending it once has been won back in first tokens."""
+        if not result.artefact_bytes or not self.baseline:
+            return None
+        cost = (
+            f"{result.method} needs an artefact of {format_bytes(result.artefact_bytes)}, fitted "
+            f"in {format_seconds(result.fit_s)}"
+        )
+        saved = (self.baseline.ttft_s or 0) - (result.ttft_s or math.inf)
+        if saved <= 0:
+            return f"{cost}. On this link it is slower than text, so that never pays for itself."
+        once = result.fit_s + result.artefact_bytes * 8 / self.link.bandwidth
+        return (
+            f"{cost}. It saves {format_seconds(saved)} a transfer over text, so fitting it and "
+            f"sending it once pays for itself after {math.ceil(once / saved):,} transfers."
+        )
+
     def verdict(self) -> Verdict:
         ledger = self.ledger
         partial = [
@@ -104,6 +122,7 @@ class Assessment:
             + self._beside_text(smallest, format_bytes(bytes_per_question(self.baseline))),
             *crossover,
             *self._remarks(),
+            *filter(None, [self.payback(fastest)]),
             doubt or "The 95% intervals of both choices stay above that share.",
         ]
         return Verdict(

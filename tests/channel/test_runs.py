@@ -127,7 +127,7 @@ def test_a_run_that_is_refused_at_the_start_leaves_its_folder_free(
 
 
 def test_a_scenario_s_identity_is_the_same_in_every_process():
-    assert Plan("a7").identity == "45fe672635b0fd39"
+    assert Plan("a7").identity == "047f8f56813cd73e"
 
 
 def test_a_dry_run_s_bytes_are_close_to_the_metered_ones(run, tmp_path):

@@ -26,6 +26,7 @@ def test_the_verdict_follows_the_link(report):
     # 10 MB against 1 kB, to save two seconds of prefill.
     assert slow["crossover_bandwidth"] == pytest.approx(40e6, rel=0.07)
     assert not fast["sample_too_small"]
+    assert "after 100 transfers" in " ".join(fast["sentences"])  # 190 s and 1 s, at 1.92 s each.
 
 
 def test_the_verdict_follows_the_hardware_and_the_demand(report):

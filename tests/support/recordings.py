@@ -1,6 +1,6 @@
 """A made-up transcript with round numbers, for what only reads one."""
 
-from protocol.control import Kept, ModelSpec, ReceiverSetup, Style, Work
+from protocol.control import ArtefactInfo, Kept, ModelSpec, ReceiverSetup, Style, Work
 from protocol.order import Caps
 from study.link import Link
 from study.record import events
@@ -27,6 +27,7 @@ def made_up(documents=6):
                 aware=False,
                 sends_cache=label == "kv",
                 caps=Caps(),
+                recipes=["map"] * (label == "kv"),
             )
             for label, _, _ in METHODS
         ],
@@ -37,6 +38,8 @@ def made_up(documents=6):
         fidelity=False,
         environment={"hardware": HOSTILE},
     )
+    artefact = ArtefactInfo(recipe="map", path="", bytes=125_000_000, fit_s=190, cached=False)
+    yield events.ArtefactReady(artefact=artefact)
     questions = [Question(ask=HOSTILE, answers=["a"]), Question(ask="And?", answers=["b"])]
     for document in range(documents):
         yield events.DocumentStarted(

@@ -1,0 +1,74 @@
+"""The manual's table and plots, from a run of studies/xquad.yaml."""
+
+import argparse
+from pathlib import Path
+from typing import Any
+
+import altair as alt
+
+from channel import api
+from study.record.results import MethodResult
+from study.report.charts import quality_by_time
+from study.report.verdict import Assessment, bytes_per_question
+from study.timeline import Conditions
+from study.units import format_bytes, format_seconds
+
+CODECS = ("packed", "kivi", "cachegen", "transform")
+
+
+def save(chart: Any, path: Path) -> None:
+    chart.save(path, scale_factor=1.5)
+
+
+def rate_and_fidelity(results: list[MethodResult]) -> Any:
+    rows = [
+        {
+            "codec": "transform, unweighted" if "weighted=false" in each.method else name,
+            "bytes": each.bytes_down / each.source_tokens,
+            **each.intervals["kl"].model_dump(),
+        }
+        for each in results
+        if (name := each.method.partition("(")[0]) in CODECS
+    ]
+    log = alt.Scale(type="log", nice=False, padding=20)
+    base = alt.Chart({"values": rows}, width=560, height=340).encode(
+        alt.X("bytes:Q", title="bytes for each token", scale=log), alt.Color("codec:N", title=None)
+    )
+    kl = alt.Y("mean:Q", title="KL from the full text, nats", scale=log)
+    intervals = base.mark_rule(opacity=0.5).encode(alt.Y("low:Q"), alt.Y2("high:Q"))
+    return base.mark_line(point=alt.OverlayMarkDef(size=80)).encode(kl) + intervals
+
+
+def table_row(result: MethodResult) -> str:
+    def interval(found: Any, form: str) -> str:
+        return f"{found.mean:{form}} ({found.low:{form}} to {found.high:{form}})" if found else ""
+
+    cells = [
+        f"`{result.method}`",
+        interval(result.intervals["contains"], ".2f"),
+        interval(result.versus_text["contains"], "+.2f") * (result.method != "text"),
+        f"{result.f1:.2f}",
+        interval(result.intervals.get("kl"), ".3f") * (result.method != "text"),
+        f"{result.bytes_down / result.source_tokens:,.1f}",
+        format_bytes(bytes_per_question(result)),
+        format_seconds(result.ttft_s or 0),
+    ]
+    return f"| {' | '.join(cells)} |"
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("run", type=Path)
+    parser.add_argument("--plots", type=Path, metavar="DIR")
+    options = parser.parse_args()
+    ledger = api.load(options.run).ledger
+    link = ledger.start.link
+    assessment = Assessment(ledger, link, Conditions.on(link), "contains", 0.9)
+    print(*map(table_row, assessment.results), *assessment.verdict().sentences, sep="\n")
+    if options.plots:
+        save(quality_by_time(assessment, [link.bandwidth]), options.plots / "study.png")
+        save(rate_and_fidelity(assessment.results), options.plots / "codecs.png")
+
+
+if __name__ == "__main__":
+    main()

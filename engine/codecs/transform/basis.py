@@ -1,0 +1,74 @@
+"""The fitted transform: from a token's keys and values in all layers to coefficients, and back."""
+
+from dataclasses import dataclass, fields
+from functools import lru_cache
+from typing import Self
+
+import torch
+from torch import Tensor
+
+from engine.backends.devices import native_dtype
+from engine.fitting.artefact import Artefact
+
+IMPORTANCE_COMPONENTS = 256
+
+
+@dataclass(frozen=True, eq=False)
+class Basis:
+    """A *vector* is one head's key or value in one layer; a token has `vectors` of them."""
+
+    mean: Tensor
+    """[vectors, 1, head_dim]"""
+    weights: Tensor
+    """[vectors, head_dim, head_dim]: after these, an error costs the same in every direction."""
+    inverse_weights: Tensor
+    components: Tensor
+    """[components, vectors * head_dim]: orthonormal, and the one of most variance first."""
+    deviations: Tensor
+    """[components]"""
+    importance: Tensor
+    """Gives the log of a token's gain from its `importance_features`."""
+    four_bit_error: Tensor
+    """The weighted squared error that 4-bit packing makes on a calibration token."""
+
+    @classmethod
+    @lru_cache(maxsize=8)
+    def of(cls, artefact: Artefact, device: str) -> Self:
+        tensors = {field.name: artefact.tensors[field.name].to(device) for field in fields(cls)}
+        for name in ("weights", "inverse_weights", "components"):
+            tensors[name] = tensors[name].to(native_dtype(device))
+        return cls(**tensors)
+
+    def weigh(self, vectors: Tensor) -> Tensor:
+        return weigh(vectors, self.mean, self.weights)
+
+    def unweigh(self, rows: Tensor) -> Tensor:
+        vectors = rows.unflatten(1, (len(self.weights), -1)).transpose(0, 1)
+        return (vectors @ self.inverse_weights).float().add_(self.mean)
+
+    def project(self, rows: Tensor, start: int = 0, end: int | None = None) -> Tensor:
+        return (rows.to(self.components) @ self.components[start:end].T).float()
+
+    def synthesise(self, coefficients: Tensor) -> Tensor:
+        """Columns past the last component are a plain remainder, in the rows' own coordinates."""
+        count = min(coefficients.shape[1], len(self.components))
+        coefficients = coefficients.to(self.components)
+        rows = coefficients[:, :count] @ self.components[:count]
+        rows[:, : coefficients.shape[1] - count] += coefficients[:, count:]
+        return rows
+
+
+def weigh(vectors: Tensor, mean: Tensor, weights: Tensor) -> Tensor:
+    """From [vectors, tokens, head_dim] to weighted rows, [tokens, vectors * head_dim]."""
+    return ((vectors - mean).to(weights.dtype) @ weights).transpose(0, 1).flatten(1)
+
+
+def importance_features(
+    leading: Tensor, deviations: Tensor, place: Tensor, length: Tensor
+) -> Tensor:
+    """What a token is, by its leading coefficients, and how near it lies to its text's ends."""
+    scaled = leading[:, :IMPORTANCE_COMPONENTS] / deviations[:IMPORTANCE_COMPONENTS]
+    size = scaled.square().mean(1).clamp_min(1e-6).log()
+    ends = 1 / (1 + place), 1 / (1 + (length - 1 - place) / 4)
+    others = torch.stack([size, *(end.to(size) for end in ends), torch.ones_like(size)], 1)
+    return torch.cat([scaled, others], 1)

@@ -1,0 +1,181 @@
+import math
+import zlib
+
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+from engine.cache import Layer
+from engine.codecs import transfer
+from engine.codecs.base import Cursor
+from engine.codecs.transform.basis import Basis
+from engine.codecs.transform.codec import TransformCodec
+from engine.codecs.transform.coefficients import Quantized
+from engine.fitting.transform.pca import principal_components
+from engine.rows import head_vectors
+from protocol.errors import InputError, TrialError
+from protocol.framing import wire_bytes
+from protocol.messages import CacheChunk
+from tests.support.local import LocalCrew, LocalRun, write_scenario
+from tests.support.models import QUESTIONS, SOURCE
+
+CALIBRATION = {"generate": "needles", "haystack": "needles", "tokens": 3000}
+TASK = {"generate": "needles", "haystack": "needles", "tokens": 600, "seed": 9, "documents": 2}
+
+
+@pytest.fixture(scope="module")
+def desk(tiny, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("transform")
+    with pytest.MonkeyPatch.context() as patch:
+        for module in ("conductor", "fitting"):
+            patch.setattr(f"channel.runs.{module}.Crew", LocalCrew)
+        scenario = write_scenario(folder, tiny, ["transform"], task=TASK, calibration=CALIBRATION)
+        return LocalRun(scenario, folder / "run").agents["sender"].agent.desk
+
+
+def messages_of(desk, cache, **aim):
+    codec = TransformCodec(artefact=next(iter(desk.site.artefacts)), **aim)
+    return list(desk.encode(cache, codec).messages)
+
+
+def arrived(desk, header, *chunks):
+    arrival = transfer.Arrival(header, desk.site)
+    return [arrival.add(chunk) for chunk in chunks][-1]
+
+
+def size(messages):
+    return sum(wire_bytes(message.encode()) for message in messages)
+
+
+def relative_error(cache, back):
+    pairs = zip(cache.layers, back.layers, strict=True)
+    return max(float((a.keys - b.keys).norm() / a.keys.norm()) for a, b in pairs)
+
+
+@pytest.mark.parametrize("cap", [5, 30, 150])
+def test_the_cap_is_hard_and_nearly_all_of_it_is_used(desk, cap):
+    cache = desk.prefill(desk.source)
+    messages = messages_of(desk, cache, bytes_per_token=cap)
+    assert len(messages) == 1 + 3 and 0.9 < size(messages) / (cap * cache.layers[0].rows) <= 1
+
+
+def test_a_cap_below_the_framing_is_an_error(desk):
+    with pytest.raises(TrialError, match="do not even cover"):
+        messages_of(desk, desk.prefill("a"), bytes_per_token=50)
+
+
+def test_a_small_error_gives_the_cache_back_even_with_rows_missing(desk):
+    cache, kept = desk.prefill(desk.source), torch.arange(0, 500, 3).expand(2, -1)
+    cache = cache.with_layers(layer.take(kept) for layer in cache.layers)
+    assert relative_error(cache, arrived(desk, *messages_of(desk, cache, error=0.01))) < 0.03
+
+
+def test_what_the_basis_cannot_carry_costs_bytes_and_not_fidelity(desk):
+    usual = desk.prefill(desk.source)
+    torch.manual_seed(0)
+    strange = usual.with_layers(
+        Layer(*(torch.randn_like(half) * half.std() for half in (layer.keys, layer.values)))
+        for layer in usual.layers
+    )
+    for_usual, for_strange = messages_of(desk, usual), messages_of(desk, strange)
+    assert size(for_strange) > 1.3 * size(for_usual)
+    basis = Basis.of(*desk.site.artefacts.values(), "cpu")
+    for cache, messages in ((usual, for_usual), (strange, for_strange)):
+        sent, got = (
+            basis.weigh(head_vectors(each, desk.site.rope)).float()
+            for each in (cache, arrived(desk, *messages))
+        )
+        assert 0.1 < (sent - got).square().sum(1).mean() / basis.four_bit_error < 2
+
+
+def test_the_wrong_artefact_is_refused(desk):
+    header, *chunks = messages_of(desk, desk.prefill(SOURCE))
+    header = header.model_copy(update={"settings": {"artefact": "0" * 16}})
+    with pytest.raises(TrialError, match="digests differ"):
+        arrived(desk, header, resealed(header, bytes(chunks[0].buffers[0])))
+
+
+def resealed(header, piece):
+    checksum = zlib.crc32(piece, zlib.crc32(header.encode()[0]))
+    return CacheChunk(checksum=checksum, buffers=(piece,))
+
+
+def test_a_position_out_of_range_is_refused(desk):
+    header, chunk = messages_of(desk, desk.prefill(SOURCE))
+    header = header.model_copy(update={"next_position": header.next_position - 1})
+    with pytest.raises(TrialError, match="out of range"):
+        arrived(desk, header, resealed(header, bytes(chunk.buffers[0])))
+
+
+@given(st.data())
+def test_a_cut_or_altered_bitstream_is_refused(desk, data):
+    header, chunk = messages_of(desk, desk.prefill("The gate code"), bytes_per_token=200)
+    piece = bytearray(chunk.buffers[0])
+    at = data.draw(st.integers(0, len(piece) - 1))
+    with pytest.raises(TrialError):
+        arrived(desk, header, resealed(header, bytes(piece[:at])))
+    piece[at] ^= 1 << data.draw(st.integers(0, 7))
+    with pytest.raises(TrialError, match="checksum"):
+        arrived(desk, header, chunk.model_copy(update={"buffers": (bytes(piece),)}))
+    try:  # Even under a matching checksum it ends in a clear error or a cache of the right shape.
+        assert (
+            arrived(desk, header, resealed(header, bytes(piece))).layers[0].rows == header.rows[0]
+        )
+    except TrialError as error:
+        assert "cache" in str(error)
+
+
+@given(st.integers(1, 40), st.floats(-8, 8), st.integers(0, 99))
+def test_coefficients_come_back_within_a_step_or_so(tokens, scale, seed):
+    torch.manual_seed(seed)
+    steps = torch.randn(tokens, 64) * 2**scale * torch.linspace(1, 0, 64)
+    sent = Quantized.of(steps)
+    data = bytearray(b"".join(array.numpy().tobytes() for array in sent.write()))
+    back = Quantized.read(Cursor(data), sent.layout, tokens, 64)
+    assert torch.equal(back.codes, sent.codes)
+    rebuilt = torch.nn.functional.pad(back.steps(), (0, 64 - back.codes.shape[1]))
+    assert (rebuilt - steps).abs().max() < 1.5
+
+
+def test_the_code_comes_close_to_the_entropy_of_its_source():
+    torch.manual_seed(0)
+    words = Quantized.of(torch.randn(256, 512) * 8).write()[1]
+    assert words.nbytes * 8 / (256 * 512) == pytest.approx(math.log2(8 * 17.08**0.5), abs=0.02)
+
+
+def test_the_components_hold_nearly_the_variance_of_an_exact_solution():
+    torch.manual_seed(0)
+    turn = torch.linalg.qr(torch.randn(200, 200)).Q
+    rows = (torch.randn(2000, 200) / torch.arange(1, 201)) @ turn
+    components, deviations = principal_components(rows, 64, torch.float32, "cpu", print)
+    exact = torch.linalg.svdvals(rows) / 2000**0.5
+    torch.testing.assert_close(components @ components.T, torch.eye(64), atol=1e-3, rtol=0)
+    torch.testing.assert_close(deviations[:24], exact[:24], atol=0, rtol=0.03)
+
+
+def test_more_bytes_give_less_kl_and_weighting_gives_less_at_the_same_bytes(run):
+    sweep = {"transform": {"weighted": [True, False], "bytes_per_token": [40, 160]}}
+    done = run([sweep], task=TASK, calibration=CALIBRATION, fidelity=True)
+    few, many, few_unweighted, many_unweighted = (result.kl for result in done.results.values())
+    assert many < few / 2 and many < many_unweighted < few_unweighted
+
+
+def test_it_chains_after_a_map_and_an_aligned_selection_and_refuses_a_foreign_cache(
+    run, checkpoint
+):
+    mapped = [{"random": {"budget": "50%"}}, {"linear_map": {"fit_tokens": 2000}}]
+    methods = [mapped, [*mapped, {"transform": {"error": 0.02}}], "transform"]
+    sender = {"model": checkpoint(seed=2, num_hidden_layers=5, num_key_value_heads=1, head_dim=32)}
+    done = run(methods, sender=sender, calibration=CALIBRATION, fidelity=True)
+    plain, coded, _ = done.results.values()
+    assert coded.kl == pytest.approx(plain.kl, rel=0.05) and coded.bytes_down < plain.bytes_down
+    assert "fingerprints differ" in done.rows[-1]["error"]
+    with pytest.raises(InputError, match="same tokens in every head"):
+        run([[{"snapkv": {"budget": 9}}, "transform"]])
+
+
+def test_it_is_fitted_with_no_data_and_sends_a_single_token(run):
+    task = {"text": "a", "questions": QUESTIONS}
+    done = run([{"transform": {"fit_tokens": 256}}], task=task, fidelity=True)
+    assert next(iter(done.results.values())).kl < 0.02
