@@ -11,7 +11,7 @@ import torch
 from safetensors import safe_open
 from transformers import AutoConfig, AutoTokenizer
 
-from engine.rope import Rope
+from engine.kv.rope import Rope
 from protocol.control import ModelSpec
 from protocol.errors import InputError, TrialError
 
@@ -140,6 +140,15 @@ class Checkpoint:
     def _tokenize(self, text: str, **options: bool) -> Any:
         return self.tokenizer(
             text, add_special_tokens=False, split_special_tokens=True, verbose=False, **options
+        )
+
+
+def check_cache_pair(sender: Checkpoint, receiver: Checkpoint) -> None:
+    sender.require_plain_cache()
+    receiver.require_plain_cache()
+    if sender.vocabulary_digest != receiver.vocabulary_digest:
+        raise InputError(
+            f"{sender.name} cannot make a cache for {receiver.name}: their tokenizers differ"
         )
 
 

@@ -10,8 +10,8 @@ from transformers.utils import logging as transformers_logging
 
 from engine.backends.base import Backend
 from engine.backends.session import NativeSession, Session, SharedSession
-from engine.cache import Context, next_position
 from engine.checkpoint import Checkpoint
+from engine.kv.cache import Context, next_position
 from protocol.control import ModelSpec, Ready
 from protocol.errors import InputError
 

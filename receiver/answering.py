@@ -9,8 +9,8 @@ import torch
 from torch import Tensor
 
 from engine.backends.session import Session
-from engine.cache import Context
 from engine.decoding import Writer, decode
+from engine.kv.cache import Context
 from protocol.agent import Report
 from protocol.control import Progress, Reply
 from receiver.bench import Bench

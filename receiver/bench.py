@@ -3,12 +3,12 @@
 from functools import cached_property
 from pathlib import Path
 
-from engine.cache import Context
 from engine.codecs.base import Site
 from engine.codecs.transfer import warmed_up
 from engine.fitting.artefact import Artefact
+from engine.kv.cache import Context
 from engine.model import Model
-from engine.prompt import Prompt
+from engine.text.prompt import Prompt
 from protocol.control import ReceiverSetup
 from receiver.readers.base import Material
 

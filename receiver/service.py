@@ -3,7 +3,7 @@
 import time
 from collections.abc import Iterator
 
-from engine.cache import Context, next_position
+from engine.kv.cache import Context, next_position
 from protocol import control
 from protocol.agent import Agent, Report
 from protocol.control import Control, Note, ReceiverSetup, Reply, Spoke, Work

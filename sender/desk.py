@@ -10,15 +10,15 @@ from weakref import WeakSet
 
 import torch
 
-from engine.cache import Cache, Context, next_position
-from engine.chat import Chat
 from engine.checkpoint import Checkpoint, check_fingerprint
 from engine.codecs.base import Codec, Site
 from engine.codecs.transfer import cache_messages, warmed_up
 from engine.decoding import Writer, decode_all
 from engine.fitting.artefact import Artefact
+from engine.kv.cache import Cache, Context, next_position
 from engine.model import Model
-from engine.prompt import Prompt
+from engine.text.chat import Chat
+from engine.text.prompt import Prompt
 from protocol.control import Fact, Note, SenderSetup, Stop
 from protocol.errors import TrialError
 from sender.account import Account

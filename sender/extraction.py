@@ -17,11 +17,11 @@ from typing import Any, NamedTuple
 import regex
 from pydantic_core import from_json
 
-from engine.chat import Chat
 from engine.checkpoint import Checkpoint
 from engine.decoding import decode_all
-from engine.grammar import GrammarWriter, TokenPool, grammar_tokenizer
-from engine.sentences import sentence_spans
+from engine.text.chat import Chat
+from engine.text.grammar import GrammarWriter, TokenPool, grammar_tokenizer
+from engine.text.sentences import sentence_spans
 from protocol.words import UNSPACED
 from sender.desk import Desk, Writing
 

@@ -9,14 +9,13 @@ from pathlib import Path
 
 from platformdirs import user_cache_path
 
-from engine.checkpoint import Checkpoint
+from engine.checkpoint import Checkpoint, check_cache_pair
 from engine.fitting.artefact import Artefact
 from engine.fitting.workshop import Workshop
 from protocol.agent import Report, connect, serve
 from protocol.control import ArtefactInfo, Control, Fit, Fitted, ModelSpec, Progress
 from protocol.plugins import load_plugins
 from sender.chain import Chain, fitted_steps, known_steps
-from sender.pairing import check_cache_pair
 
 
 def fit_missing(command: Control, report: Report) -> Fitted:

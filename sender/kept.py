@@ -4,8 +4,8 @@ from itertools import groupby
 
 import torch
 
-from engine.cache import Cache
 from engine.checkpoint import Checkpoint
+from engine.kv.cache import Cache
 from protocol.control import Kept
 
 _STRETCHES = 96

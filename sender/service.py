@@ -5,8 +5,9 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
-from engine.cache import Cache
+from engine.checkpoint import check_cache_pair
 from engine.codecs.raw import RawCodec
+from engine.kv.cache import Cache
 from protocol.agent import Agent, Report
 from protocol.control import Control, Done, SenderSetup, Source, SourceHeld, Spoke, StartMethod
 from protocol.errors import ProtocolError
@@ -16,7 +17,6 @@ from protocol.plugins import load_plugins
 from sender.chain import Chain, known_steps
 from sender.desk import Desk
 from sender.kept import survey
-from sender.pairing import check_cache_pair
 from sender.step import Form, Payload, Step
 
 

@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from engine.cache import Context, Layer
+from engine.kv.cache import Context, Layer
 
 
 @dataclass(eq=False)

@@ -18,10 +18,10 @@ from mlx_lm.models.cache import make_prompt_cache
 from mlx_lm.utils import load_model
 from torch import Tensor
 
-from engine.affine import Packed
 from engine.backends.base import Backend, Group, Pass, Stretch
-from engine.cache import Layer, NativeCache, PackedLayer, Part
 from engine.checkpoint import Checkpoint
+from engine.kv.affine import Packed
+from engine.kv.cache import Layer, NativeCache, PackedLayer, Part
 from protocol.control import DtypeName
 from protocol.errors import InputError
 

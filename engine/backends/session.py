@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from engine.backends.base import Backend, Group, Pass, Stretch
-from engine.cache import Cache, Context, NativeCache, next_position
+from engine.kv.cache import Cache, Context, NativeCache, next_position
 
 # Products are at full speed by this many tokens, and the activations still fit a CPU's cache.
 PASS_TOKENS = 512

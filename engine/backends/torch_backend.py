@@ -12,8 +12,8 @@ from transformers import AttentionInterface, AutoModelForCausalLM
 from engine.backends.base import Backend, Group, Pass, Stretch
 from engine.backends.devices import choose_device, native_dtype
 from engine.backends.onednn import prepack
-from engine.cache import Cache, Layer
 from engine.checkpoint import Checkpoint
+from engine.kv.cache import Cache, Layer
 from protocol.control import DtypeName
 from protocol.errors import InputError
 

@@ -9,9 +9,9 @@ from typing import Any, ClassVar
 import torch
 from torch import Tensor
 
-from engine.cache import Cache, Layer
 from engine.fitting.artefact import Artefact
-from engine.rope import Rope
+from engine.kv.cache import Cache, Layer
+from engine.kv.rope import Rope
 from protocol.errors import ProtocolError
 from protocol.framing import Record
 from protocol.messages import CacheHeader
@@ -103,8 +103,7 @@ class LayerCodec(Codec):
 
 
 def wire_dtype(header: CacheHeader) -> torch.dtype:
-    dtype: torch.dtype = getattr(torch, header.dtype)
-    return dtype
+    return getattr(torch, header.dtype)
 
 
 def dense_layer(keys: Tensor, values: Tensor, site: Site) -> Layer:

@@ -4,10 +4,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from engine.cache import Layer
 from engine.codecs.base import Cursor, LayerCodec, Piece, Site, dense_layer, wire_dtype
 from engine.codecs.entropy import read_streams, write_streams
 from engine.codecs.formats import CacheGenLevel
+from engine.kv.cache import Layer
 from protocol.messages import CacheHeader
 
 # For keys and for values: the bins of the first layers, how many those are, and the others' bins.

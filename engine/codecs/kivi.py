@@ -4,10 +4,10 @@ import torch
 from pydantic import PositiveInt
 from torch import Tensor
 
-from engine.affine import pack_bits, unpack_bits
-from engine.cache import Layer
 from engine.codecs.base import Cursor, LayerCodec, Piece, Site, dense_layer, wire_dtype
 from engine.codecs.formats import KIVI_GROUP, KiviBits
+from engine.kv.affine import pack_bits, unpack_bits
+from engine.kv.cache import Layer
 from protocol.errors import ProtocolError
 from protocol.messages import CacheHeader
 

@@ -2,10 +2,10 @@
 
 import torch
 
-from engine.affine import Packed, dequantize, quantize
-from engine.cache import Layer, PackedLayer
 from engine.codecs.base import Cursor, LayerCodec, Piece, Site, dense_layer, wire_dtype
 from engine.codecs.formats import PackedBits, PackedGroup
+from engine.kv.affine import Packed, dequantize, quantize
+from engine.kv.cache import Layer, PackedLayer
 from protocol.errors import ProtocolError
 from protocol.messages import CacheHeader
 

@@ -1,7 +1,7 @@
 """The cache as it is, in 16-bit floats."""
 
-from engine.cache import Layer
 from engine.codecs.base import Cursor, LayerCodec, Piece, Site, dense_layer, wire_dtype
+from engine.kv.cache import Layer
 from protocol.messages import CacheHeader
 
 

@@ -7,10 +7,10 @@ from typing import Any
 import torch
 from pydantic import ValidationError
 
-from engine.cache import Cache, PackedCache, PackedLayer
 from engine.codecs import cachegen, kivi, packed, raw  # noqa: F401 (each registers its codec)
 from engine.codecs.base import Codec, Cursor, Site
 from engine.codecs.transform import codec as transform  # noqa: F401
+from engine.kv.cache import Cache, PackedCache, PackedLayer
 from protocol.errors import ProtocolError, TrialError, first_fault
 from protocol.messages import CacheChunk, CacheHeader, Message
 

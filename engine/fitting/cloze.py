@@ -4,7 +4,7 @@ import random
 import re
 from typing import NamedTuple
 
-from engine.sentences import sentence_spans
+from engine.text.sentences import sentence_spans
 
 _UNIT = re.compile(r"\S{1,24}\s*")
 _CONTEXT_UNITS = 9

@@ -3,11 +3,11 @@
 import torch
 from torch import Tensor
 
-from engine.cache import Cache
 from engine.fitting.artefact import Artefact
 from engine.fitting.workshop import Workshop
-from engine.rope import Rope
-from engine.rows import from_token_rows, positions, token_rows
+from engine.kv.cache import Cache
+from engine.kv.rope import Rope
+from engine.kv.rows import from_token_rows, positions, token_rows
 
 
 def aligned_layer(layer: int, layers: int, source_layers: int) -> int:

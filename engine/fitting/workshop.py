@@ -8,12 +8,12 @@ from typing import TypeVar
 
 import torch
 
-from engine.cache import Cache, Context
 from engine.checkpoint import Checkpoint
 from engine.decoding import Sampler, decode
 from engine.fitting.seeds import SEEDS
+from engine.kv.cache import Cache, Context
 from engine.model import Model
-from engine.prompt import Prompt
+from engine.text.prompt import Prompt
 from protocol.control import ModelSpec, Style
 from protocol.errors import InputError
 

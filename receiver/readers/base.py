@@ -11,7 +11,7 @@ from protocol.control import Fact
 from protocol.messages import Answer, Message
 
 if TYPE_CHECKING:
-    from engine.cache import Cache, PackedCache
+    from engine.kv.cache import Cache, PackedCache
     from receiver.bench import Bench
 
 

@@ -1,6 +1,6 @@
-from engine.cache import Cache, PackedCache
 from engine.checkpoint import Shape, check_fingerprint
 from engine.codecs.transfer import Arrival
+from engine.kv.cache import Cache, PackedCache
 from protocol.errors import ProtocolError
 from protocol.messages import CacheChunk, CacheHeader
 from receiver.readers.base import Material, Reader

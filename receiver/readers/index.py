@@ -1,6 +1,6 @@
 from collections.abc import Iterator
 
-from engine.ranking import Ranker
+from engine.text.ranking import Ranker
 from protocol.messages import Index, Lookup, Reference, Span
 from receiver.readers.base import Material, Reader
 

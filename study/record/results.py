@@ -116,7 +116,7 @@ def median_first_token_time(trials: Iterable[Trial], given: Conditions) -> Numbe
     times = [trial.first_token_time(given) for trial in trials if trial.first_token]
     if not times:
         return None
-    median: Numbers = np.median(times, axis=0)
+    median: Numbers = np.median(np.array(times), axis=0)
     return median
 
 

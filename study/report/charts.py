@@ -22,6 +22,9 @@ _GRID_RTTS_MS = (0.1, 1, 3, 10, 30, 100, 300, 1000)
 _QUESTION_COUNTS = (1, 2, 3, 5, 10, 20, 50, 100)
 _RATE_LABELS = "format(datum.value, '~s') + 'bit/s'"
 _BYTE_LABELS = "format(datum.value, '~s') + 'B'"
+_LOG = alt.Scale(type="log", nice=False, padding=12)
+_DECADES = [10**power for power in range(13)]
+_SECONDS = [float(f"{digit}e{power}") for power in range(-4, 7) for digit in (1, 3)]
 
 
 def bandwidth_stops(assessment: Assessment) -> list[float]:
@@ -31,7 +34,7 @@ def bandwidth_stops(assessment: Assessment) -> list[float]:
 
 def quality_by_bytes(assessment: Assessment) -> Chart:
     costs = [max(bytes_per_question(result), 1) for result in assessment.results]
-    axis = alt.Axis(labelExpr=_BYTE_LABELS, tickCount=8)
+    axis = alt.Axis(labelExpr=_BYTE_LABELS, values=_DECADES)
     title = "bytes for each question, both ways"
     return _trade_off(assessment, _points(assessment, costs), title, axis)
 
@@ -45,7 +48,7 @@ def quality_by_time(assessment: Assessment, stops: Sequence[float]) -> Chart:
         for row in _points(assessment, [each[stop] for each in times])
     ]
     chosen = alt.param(name="stop", value=stops.index(assessment.link.bandwidth))
-    axis = alt.Axis(format="~g", tickCount=8)
+    axis = alt.Axis(format="~g", values=_SECONDS)
     chart = _trade_off(assessment, rows, "seconds to the first token", axis)
     return chart.add_params(chosen).transform_filter(alt.datum.stop == chosen)
 
@@ -63,8 +66,8 @@ def time_by_bandwidth(assessment: Assessment) -> Chart:
         _chart(rows)
         .mark_line()
         .encode(
-            _log_x("bandwidth", "bandwidth", alt.Axis(labelExpr=_RATE_LABELS, tickCount=7)),
-            _log_y("seconds", "seconds to the first token", alt.Axis(format="~g", tickCount=6)),
+            _log_x("bandwidth", "bandwidth", alt.Axis(labelExpr=_RATE_LABELS, values=_DECADES)),
+            _log_y("seconds", "seconds to the first token", alt.Axis(format="~g", values=_SECONDS)),
             _colour(assessment, rows),
             tooltip=["method:N", alt.Tooltip("seconds:Q", format=".3~r")],
         )
@@ -143,7 +146,7 @@ def cost_by_questions(assessment: Assessment) -> Chart:
         .mark_line()
         .encode(
             _log_x("questions", "questions on one document", alt.Axis(values=_QUESTION_COUNTS)),
-            _log_y("bytes", "bytes in all", alt.Axis(labelExpr=_BYTE_LABELS, tickCount=6)),
+            _log_y("bytes", "bytes in all", alt.Axis(labelExpr=_BYTE_LABELS, values=_DECADES)),
             _colour(assessment, rows),
             tooltip=["method:N", "questions:Q", alt.Tooltip("bytes:Q", format=",.0f")],
         )
@@ -152,7 +155,7 @@ def cost_by_questions(assessment: Assessment) -> Chart:
 
 def _trade_off(assessment: Assessment, rows: Rows, title: str, axis: Any) -> Chart:
     base = alt.Chart().encode(_log_x("cost", title, axis))
-    height = alt.Y("quality:Q", title=assessment.metric, scale=alt.Scale(zero=True))
+    height = alt.Y("quality:Q", title=assessment.metric, scale=alt.Scale(zero=True, padding=8))
     tooltip = [
         "method:N",
         *(alt.Tooltip(f"{name}:Q", format=".3~r") for name in ("quality", "cost")),
@@ -162,14 +165,13 @@ def _trade_off(assessment: Assessment, rows: Rows, title: str, axis: Any) -> Cha
     )
     points = base.encode(_colour(assessment, rows))
     shapes = alt.Scale(domain=[result.method for result in assessment.results])
-    return alt.layer(
-        frontier.encode(height),
-        points.mark_rule(opacity=0.5).encode(alt.Y("low:Q"), alt.Y2("high:Q")),
-        points.mark_point(filled=True, size=90, opacity=1).encode(
-            height, alt.Shape("method:N", scale=shapes, title=None), tooltip=tooltip
-        ),
-        data={"values": rows},
-    ).properties(width=_WIDTH, height=_HEIGHT)
+    intervals = points.mark_rule(opacity=0.5).encode(alt.Y("low:Q"), alt.Y2("high:Q"))
+    marks = points.mark_point(filled=True, size=90, opacity=1).encode(
+        height, alt.Shape("method:N", scale=shapes, title=None), tooltip=tooltip
+    )
+    has_intervals = any(row["low"] is not None for row in rows)
+    layers = frontier.encode(height), *[intervals] * has_intervals, marks
+    return alt.layer(*layers, data={"values": rows}).properties(width=_WIDTH, height=_HEIGHT)
 
 
 def _points(assessment: Assessment, costs: Sequence[float]) -> Rows:
@@ -200,11 +202,11 @@ def _chart(rows: Rows, height: Any = _HEIGHT) -> Chart:
 
 
 def _log_x(field: str, title: str, axis: Any) -> Any:
-    return alt.X(f"{field}:Q", title=title, scale=alt.Scale(type="log"), axis=axis)
+    return alt.X(f"{field}:Q", title=title, scale=_LOG, axis=axis)
 
 
 def _log_y(field: str, title: str, axis: Any) -> Any:
-    return alt.Y(f"{field}:Q", title=title, scale=alt.Scale(type="log"), axis=axis)
+    return alt.Y(f"{field}:Q", title=title, scale=_LOG, axis=axis)
 
 
 def _colour(assessment: Assessment, rows: Rows) -> Any:

@@ -6,10 +6,10 @@ import pytest
 import torch
 from transformers import AutoModelForCausalLM
 
-from engine.affine import dequantize, quantize
 from engine.backends import session
-from engine.cache import Layer, PackedCache, PackedLayer
 from engine.decoding import Writer, decode_all
+from engine.kv.affine import dequantize, quantize
+from engine.kv.cache import Layer, PackedCache, PackedLayer
 from engine.model import Model
 from protocol.errors import InputError, TrialError
 from tests.support.models import spec

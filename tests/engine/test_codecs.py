@@ -5,8 +5,6 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from engine import affine
-from engine.cache import Cache, Layer
 from engine.codecs import transfer
 from engine.codecs.base import Site
 from engine.codecs.cachegen import CacheGenCodec
@@ -14,7 +12,9 @@ from engine.codecs.kivi import KiviCodec
 from engine.codecs.packed import PackedCodec
 from engine.codecs.raw import RawCodec
 from engine.fitting.artefact import Artefact
-from engine.rope import Rope
+from engine.kv import affine
+from engine.kv.cache import Cache, Layer
+from engine.kv.rope import Rope
 from protocol.errors import InputError, ProtocolError
 from protocol.framing import wire_bytes
 from protocol.messages import CacheChunk, Message

@@ -7,11 +7,11 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from engine.chat import Chat
 from engine.checkpoint import Checkpoint
 from engine.hub import count_tokens, locate
-from engine.prompt import Prompt
-from engine.ranking import Ranker
+from engine.text.chat import Chat
+from engine.text.prompt import Prompt
+from engine.text.ranking import Ranker
 from protocol.control import Style
 from protocol.errors import InputError
 from tests.support.models import SOURCE, SPECIALS, TEMPLATE, build, spec

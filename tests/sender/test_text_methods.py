@@ -6,8 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from engine.checkpoint import Checkpoint
-from engine.lingua import load_lingua
-from engine.sentences import sentence_spans
+from engine.text.lingua import load_lingua
+from engine.text.sentences import sentence_spans
 from protocol.errors import ProtocolError
 from protocol.messages import Lookup, Message
 from sender import extraction

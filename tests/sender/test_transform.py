@@ -6,14 +6,14 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from engine.cache import Layer
 from engine.codecs import transfer
 from engine.codecs.base import Cursor
 from engine.codecs.transform.basis import Basis
 from engine.codecs.transform.codec import TransformCodec
 from engine.codecs.transform.coefficients import Quantized
 from engine.fitting.transform.pca import principal_components
-from engine.rows import head_vectors
+from engine.kv.cache import Layer
+from engine.kv.rows import head_vectors
 from protocol.errors import InputError, TrialError
 from protocol.framing import wire_bytes
 from protocol.messages import CacheChunk

@@ -8,12 +8,12 @@ import torch
 from pydantic import Field
 from torch import Tensor
 
-from engine.cache import Cache, Layer
 from engine.codecs.base import Codec, Cursor, Piece, Site
 from engine.codecs.transform.basis import Basis
 from engine.codecs.transform.block import STEP_UNITS, Block, BlockCoder
 from engine.codecs.transform.rate import block_bytes, within_bytes, within_error
-from engine.rows import from_head_vectors, head_vectors, positions
+from engine.kv.cache import Cache, Layer
+from engine.kv.rows import from_head_vectors, head_vectors, positions
 from protocol.errors import ProtocolError, TrialError
 from protocol.framing import wire_bytes
 from protocol.messages import CacheHeader

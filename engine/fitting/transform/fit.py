@@ -16,7 +16,7 @@ from engine.fitting.transform.sensitivity import (
     sensitivity_weights,
 )
 from engine.fitting.workshop import Workshop
-from engine.rows import head_vectors
+from engine.kv.rows import head_vectors
 from protocol.errors import InputError
 
 _ROWS_BYTES = 3 * 2**30
@@ -87,8 +87,7 @@ def _as_vectors(rows: Tensor, vectors: int) -> Tensor:
 def _sorted_by_variance(weights: Tensor, centred: Tensor) -> Tensor:
     """Turn each head to its own principal axes, so that a plain remainder codes well in bands."""
     weighted = centred @ weights
-    turned: Tensor = weights @ torch.linalg.eigh(weighted.mT @ weighted).eigenvectors.flip(-1)
-    return turned
+    return weights @ torch.linalg.eigh(weighted.mT @ weighted).eigenvectors.flip(-1)
 
 
 def _four_bit_noise(vectors: Tensor, weights: Tensor) -> Tensor:

@@ -46,8 +46,7 @@ def _diagonalise(basis: Tensor, batches: tuple[Tensor, ...], dtype: torch.dtype)
     variances, turn = torch.linalg.eigh(scatter / sum(map(len, batches)))
     for columns in _columns(basis):
         columns.copy_(turn.flip(1).T @ columns)
-    ordered: Tensor = variances.flip(0).clamp_min(variances[-1] * 1e-9)
-    return ordered
+    return variances.flip(0).clamp_min(variances[-1] * 1e-9)
 
 
 def _columns(matrix: Tensor) -> tuple[Tensor, ...]:

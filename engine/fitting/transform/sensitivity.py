@@ -6,11 +6,11 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from engine.cache import Cache, Context, Layer
 from engine.fitting.cloze import draw_cloze
+from engine.kv.cache import Cache, Context, Layer
+from engine.kv.rows import head_vectors
 from engine.model import Model
-from engine.prompt import Prompt
-from engine.rows import head_vectors
+from engine.text.prompt import Prompt
 
 _QUESTIONS, _ANSWER_TOKENS = 8, 5
 # No direction counts for less than this share of its head's mean.
@@ -53,8 +53,7 @@ def sensitivity_weights(gradients: Sequence[Tensor]) -> Tensor:
         fisher = fisher + evened.mT @ evened
     strengths, directions = torch.linalg.eigh(fisher)
     strengths = strengths + _FLOOR * strengths.mean(-1, keepdim=True) + 1e-6 * strengths.mean()
-    weights: Tensor = directions * (strengths / strengths.mean()).sqrt()[:, None]
-    return weights
+    return directions * (strengths / strengths.mean()).sqrt()[:, None]
 
 
 def log_importance(gradients: Sequence[Tensor], inverse_weights: Tensor) -> Tensor:

@@ -7,7 +7,7 @@ from engine.codecs.formats import CacheGenLevel
 from sender.step import Form, Payload, Size, Step, one_of
 
 if TYPE_CHECKING:
-    from engine.cache import Cache
+    from engine.kv.cache import Cache
     from sender.desk import Desk
 
 _TYPICAL_BITS = {1: 2.5, 2: 3.0, 3: 3.9}

@@ -10,7 +10,7 @@ from protocol.errors import InputError
 from sender.step import Form, Payload, Size, Step, one_of
 
 if TYPE_CHECKING:
-    from engine.cache import Cache
+    from engine.kv.cache import Cache
     from sender.desk import Desk
 
 

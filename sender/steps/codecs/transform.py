@@ -8,9 +8,9 @@ from pydantic import PositiveFloat, PositiveInt, model_validator
 from sender.step import FittedStep, Form, Payload, Size, Trait
 
 if TYPE_CHECKING:
-    from engine.cache import Cache
     from engine.fitting.artefact import Artefact
     from engine.fitting.workshop import Workshop
+    from engine.kv.cache import Cache
     from sender.desk import Desk
 
 _TYPICAL_SHARE = 1 / 80

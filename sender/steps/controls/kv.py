@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 from sender.step import Form, Step
 
 if TYPE_CHECKING:
-    from engine.cache import Cache
+    from engine.kv.cache import Cache
     from sender.desk import Desk
 
 

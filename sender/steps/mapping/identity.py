@@ -7,7 +7,7 @@ from protocol.errors import InputError
 from sender.step import Form, Step, Trait
 
 if TYPE_CHECKING:
-    from engine.cache import Cache
+    from engine.kv.cache import Cache
     from sender.desk import Desk
 
 

@@ -10,7 +10,7 @@ from sender.step import Budgeted, Form
 if TYPE_CHECKING:
     from torch import Tensor
 
-    from engine.cache import Cache
+    from engine.kv.cache import Cache
     from sender.desk import Desk
 
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from sender.steps.selection.snapkv import SnapKV
 
 if TYPE_CHECKING:
-    from engine.cache import Cache
+    from engine.kv.cache import Cache
     from sender.desk import Desk
 
 

@@ -12,7 +12,7 @@ from sender.steps.selection.base import Selection
 if TYPE_CHECKING:
     from torch import Tensor
 
-    from engine.cache import Cache
+    from engine.kv.cache import Cache
     from sender.desk import Desk
 
 

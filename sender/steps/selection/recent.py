@@ -10,7 +10,7 @@ from sender.steps.selection.base import Selection
 if TYPE_CHECKING:
     from torch import Tensor
 
-    from engine.cache import Cache
+    from engine.kv.cache import Cache
     from sender.desk import Desk
 
 
@@ -37,7 +37,7 @@ class Recent(Selection):
         return [age.expand(heads, rows)] * len(cache.layers)
 
     def apply(self, cache: Cache, desk: Desk) -> Cache:
-        from engine.rows import renumber
+        from engine.kv.rows import renumber
 
         kept = super().apply(cache, desk)
         if not self.renumber:

@@ -11,7 +11,7 @@ from sender.steps.selection.base import Selection
 if TYPE_CHECKING:
     from torch import Tensor
 
-    from engine.cache import Cache
+    from engine.kv.cache import Cache
     from sender.desk import Desk
 
 _GENERIC_REQUEST = (
@@ -45,7 +45,7 @@ class SnapKV(Selection, MaybeAware):
         return kernel
 
     def scores(self, cache: Cache, keep: int, desk: Desk) -> list[Tensor]:
-        from engine.attention import attention_received, pooled
+        from engine.kv.attention import attention_received, pooled
 
         began = time.perf_counter()
         encode = desk.checkpoint.encode

@@ -7,7 +7,7 @@ from protocol.messages import Text
 from sender.step import Budgeted
 
 if TYPE_CHECKING:
-    from engine.lingua import Lingua
+    from engine.text.lingua import Lingua
     from sender.desk import Desk
 
 _RELEASED = {
@@ -51,6 +51,6 @@ class LlmLingua(Budgeted):
         return Text(text=text)
 
     def _load(self, desk: Desk) -> Lingua:
-        from engine.lingua import load_lingua
+        from engine.text.lingua import load_lingua
 
         return load_lingua(desk.downloads[self.downloads[0]], self.device, desk.receiver)

@@ -2,12 +2,12 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from engine.sentences import sentence_spans
+from engine.text.sentences import sentence_spans
 from protocol.messages import Text
 from sender.step import Budgeted
 
 if TYPE_CHECKING:
-    from engine.ranking import Ranker
+    from engine.text.ranking import Ranker
     from sender.desk import Desk
 
 
@@ -40,7 +40,7 @@ class Retrieve(Budgeted):
 
 
 def _index(text: str, desk: Desk) -> tuple[list[str], list[int], Ranker]:
-    from engine.ranking import Ranker
+    from engine.text.ranking import Ranker
 
     sentences = [text[start:end] for start, end in sentence_spans(text)]
     return sentences, [len(desk.receiver.encode(each)) for each in sentences], Ranker(sentences)

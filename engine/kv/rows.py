@@ -5,8 +5,8 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
-from engine.cache import Cache, Layer
-from engine.rope import Rope
+from engine.kv.cache import Cache, Layer
+from engine.kv.rope import Rope
 
 
 def token_rows(cache: Cache, index: int, rope: Rope) -> Tensor:

@@ -6,7 +6,7 @@ from typing import Self
 
 from torch import Tensor
 
-from engine.affine import Packed
+from engine.kv.affine import Packed
 
 
 @dataclass(frozen=True, eq=False)

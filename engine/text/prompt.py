@@ -3,8 +3,8 @@
 import re
 from collections.abc import Sequence
 
-from engine.chat import Chat
 from engine.checkpoint import Checkpoint
+from engine.text.chat import Chat
 from protocol.control import Style
 
 # Left to itself, a small model restates the question. Inside quotes it gives the phrase and stops.

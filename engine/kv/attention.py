@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from engine.cache import Cache, Context
+from engine.kv.cache import Cache, Context
 from engine.model import Model
 
 

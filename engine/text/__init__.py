@@ -1,0 +1,1 @@
+"""Prompts, and work on text that needs no cache."""
