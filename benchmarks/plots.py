@@ -1,4 +1,4 @@
-"""The manual's table and plots, from a run of studies/xquad.yaml."""
+"""The manual's table and plots, from a run of one of studies/."""
 
 import argparse
 from pathlib import Path
@@ -59,15 +59,17 @@ def table_row(result: MethodResult) -> str:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("run", type=Path)
-    parser.add_argument("--plots", type=Path, metavar="DIR")
+    parser.add_argument("--quality", type=Path, metavar="FILE.png", help="against time")
+    parser.add_argument("--fidelity", type=Path, metavar="FILE.png", help="against bytes")
     options = parser.parse_args()
     ledger = api.load(options.run).ledger
     link = ledger.start.link
     assessment = Assessment(ledger, link, Conditions.on(link), "contains", 0.9)
     print(*map(table_row, assessment.results), *assessment.verdict().sentences, sep="\n")
-    if options.plots:
-        save(quality_by_time(assessment, [link.bandwidth]), options.plots / "study.png")
-        save(rate_and_fidelity(assessment.results), options.plots / "codecs.png")
+    if options.quality:
+        save(quality_by_time(assessment, [link.bandwidth]), options.quality)
+    if options.fidelity:
+        save(rate_and_fidelity(assessment.results), options.fidelity)
 
 
 if __name__ == "__main__":

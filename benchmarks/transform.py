@@ -17,7 +17,15 @@ from study.timeline import Conditions
 
 DOCUMENTS, QUESTIONS = 3, 12
 MODULES, CODE_CHARACTERS = ("textwrap", "fractions", "shlex"), 3000
-TIMED = ["text", "kv", "packed", "kivi", "cachegen", {"transform": {"bytes_per_token": 400}}]
+TIMED = [
+    "text",
+    "kv",
+    "packed",
+    {"kivi": {"bits": [4, 2]}},
+    "cachegen",
+    "transform",
+    {"transform": {"bytes_per_token": 400}},
+]
 
 
 def code_rows() -> str:

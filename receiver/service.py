@@ -32,6 +32,9 @@ class Receiver(Agent):
         self._outbox: Iterator[Message] = iter([hello])
         self._forget_transfer()
 
+    def describe(self) -> control.Ready:
+        return self.bench.model.describe(prompt=str(self.bench.prompt))
+
     def handle(self, command: Control, report: Report) -> Control:
         match command:
             case control.StartTrial():

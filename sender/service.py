@@ -9,7 +9,16 @@ from engine.checkpoint import check_cache_pair
 from engine.codecs.raw import RawCodec
 from engine.kv.cache import Cache
 from protocol.agent import Agent, Report
-from protocol.control import Control, Done, SenderSetup, Source, SourceHeld, Spoke, StartMethod
+from protocol.control import (
+    Control,
+    Done,
+    Ready,
+    SenderSetup,
+    Source,
+    SourceHeld,
+    Spoke,
+    StartMethod,
+)
 from protocol.errors import ProtocolError
 from protocol.framing import Frames
 from protocol.messages import PROTOCOL_VERSION, Hello, Lookup, Message, Question, Span, Text
@@ -46,6 +55,9 @@ class Sender(Agent):
             step.prepare(desk)
         self._outbox: Iterator[Message] = iter([Hello(version=PROTOCOL_VERSION, role="sender")])
         self._start(self._chains[0])
+
+    def describe(self) -> Ready:
+        return self.desk.model.describe()
 
     def handle(self, command: Control, report: Report) -> Control:
         desk = self.desk

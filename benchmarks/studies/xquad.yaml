@@ -22,9 +22,5 @@ methods:
   - snapkv: {budget: 25%}
   - pyramid: {budget: 25%}
   - [snapkv: {budget: 25%, aware: true}, packed]
-  - packed: {bits: [4, 2]}
-  - kivi
-  - cachegen
+  - packed
   - transform
-  - transform: {bytes_per_token: [400, 200]}
-  - transform: {bytes_per_token: [800, 400], weighted: false}

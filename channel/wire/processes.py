@@ -22,8 +22,14 @@ _POLL_S = 0.25
 _GRACE_S = 2
 # A socket's path is limited to about 100 bytes, and TMPDIR alone may be longer.
 _SHORT_TEMPORARY_FOLDER = "/tmp"
-# glibc would hand each layer's activations back to the system, and fault them in again.
-_ALLOCATOR = {"MALLOC_TOP_PAD_": str(32 * 2**20), "MALLOC_MMAP_THRESHOLD_": str(32 * 2**20)}
+_TUNING = {
+    # glibc would hand each layer's activations back to the system, and fault them in again.
+    "MALLOC_TOP_PAD_": str(32 * 2**20),
+    "MALLOC_MMAP_THRESHOLD_": str(32 * 2**20),
+    # OpenMP's idle threads would go on spinning well into the other agent's turn.
+    "GOMP_SPINCOUNT": "20000",
+    "KMP_BLOCKTIME": "1",
+}
 
 
 class Crew(ExitStack):
@@ -79,7 +85,7 @@ class AgentProcess(Peer):
                 stdin=subprocess.PIPE,
                 stdout=output,
                 stderr=output,
-                env=_ALLOCATOR | dict(os.environ),
+                env=_TUNING | dict(os.environ),
                 start_new_session=True,  # Ctrl-C is for the channel to act on.
             )
 

@@ -10,8 +10,8 @@ from torch.nn import functional
 from transformers import AttentionInterface, AutoModelForCausalLM
 
 from engine.backends.base import Backend, Group, Pass, Stretch
+from engine.backends.cpu_bfloat16 import attend_by_products, prepack
 from engine.backends.devices import choose_device, native_dtype
-from engine.backends.onednn import prepack
 from engine.checkpoint import Checkpoint
 from engine.kv.cache import Cache, Layer
 from protocol.control import DtypeName
@@ -143,12 +143,20 @@ def _attend(
             baton_masks[group] = _mask(stretch, query, repeats=query.shape[1] // heads)
         mask = _with_bias(baton_masks[group][:, -keys.shape[1] :].contiguous(), shared, heads)
         # The query heads of a key-value head go in as extra tokens, which spares repeating keys.
-        folded = query[:, :, tokens].reshape(1, heads, -1, head_dim)
-        output = functional.scaled_dot_product_attention(
-            folded, keys[None], values[None], attn_mask=mask, scale=scaling
-        )
+        folded = query[0, :, tokens].reshape(heads, -1, head_dim)
+        output = _attention(folded, keys, values, mask, scaling)
         outputs.append(output.reshape(1, query.shape[1], -1, head_dim).transpose(1, 2))
     return torch.cat(outputs, 1), None
+
+
+def _attention(queries: Tensor, keys: Tensor, values: Tensor, mask: Tensor, scale: float) -> Tensor:
+    if queries.is_cpu and queries.dtype == torch.bfloat16:
+        output = attend_by_products(queries, keys, values, mask, scale)
+        if output is not None:
+            return output
+    return functional.scaled_dot_product_attention(
+        queries[None], keys[None], values[None], attn_mask=mask, scale=scale
+    )[0]
 
 
 def _mask(stretch: Stretch, like: Tensor, repeats: int) -> Tensor:
@@ -166,4 +174,4 @@ def _with_bias(mask: Tensor, shared: list[Layer], heads: int) -> Tensor:
         [mask.new_zeros(heads, each.rows) if each.bias is None else each.bias for each in shared], 1
     )
     bias = functional.pad(bias.to(mask), (0, mask.shape[1] - bias.shape[1]))
-    return (mask + bias[:, None])[None]
+    return mask + bias[:, None]

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from engine.fitting.artefact import Artefact
-from engine.kv.cache import Cache, Layer
+from engine.kv.cache import Cache, Layer, PackedLayer
 from engine.kv.rope import Rope
 from protocol.errors import ProtocolError
 from protocol.framing import Record
@@ -49,7 +49,7 @@ class Cursor:
         aligned = data.clone() if self._at % dtype.itemsize else data
         self._at += size
         array = aligned.view(dtype).reshape(shape)
-        if array.is_floating_point() and not all(end.isfinite() for end in array.aminmax()):
+        if array.is_floating_point() and not math.isfinite(array.sum(dtype=torch.float32)):
             raise ProtocolError("a cache chunk holds a number that is not finite")
         return array
 
@@ -79,11 +79,10 @@ class Codec(Record):
     def encode(self, cache: Cache, header: CacheHeader, site: Site) -> Iterator[Piece]: ...
 
     @abstractmethod
-    def decode(self, index: int, piece: Cursor, header: CacheHeader, site: Site) -> Any: ...
-
-    def assemble(self, decoded: list[Any]) -> list[Any]:
-        """The layers, from what `decode` made of each piece."""
-        return decoded
+    def decode(
+        self, index: int, piece: Cursor, header: CacheHeader, site: Site, layers: list[Any]
+    ) -> None:
+        """Add a piece to `layers`, which is empty at the first and complete after the last."""
 
 
 class LayerCodec(Codec):
@@ -96,6 +95,16 @@ class LayerCodec(Codec):
         dtype = wire_dtype(header)
         for index, layer in enumerate(cache.layers):
             yield self.encode_layer(Layer(layer.keys.to(dtype), layer.values.to(dtype)), index)
+
+    def decode(
+        self, index: int, piece: Cursor, header: CacheHeader, site: Site, layers: list[Any]
+    ) -> None:
+        layers.append(self.decode_layer(index, piece, header, site))
+
+    @abstractmethod
+    def decode_layer(
+        self, index: int, piece: Cursor, header: CacheHeader, site: Site
+    ) -> Layer | PackedLayer: ...
 
     @abstractmethod
     def encode_layer(self, layer: Layer, index: int) -> Piece:

@@ -28,7 +28,7 @@ class CacheGenCodec(LayerCodec):
         key_top, value_top = self._tops(index)
         return *_encode(layer.keys, key_top), *_encode(layer.values, value_top)
 
-    def decode(self, index: int, piece: Cursor, header: CacheHeader, site: Site) -> Layer:
+    def decode_layer(self, index: int, piece: Cursor, header: CacheHeader, site: Site) -> Layer:
         keys, values = (
             _decode(piece, top, header, header.rows[index]) for top in self._tops(index)
         )

@@ -27,7 +27,7 @@ class KiviCodec(LayerCodec):
             layer.values[:, value_rows:],
         )
 
-    def decode(self, index: int, piece: Cursor, header: CacheHeader, site: Site) -> Layer:
+    def decode_layer(self, index: int, piece: Cursor, header: CacheHeader, site: Site) -> Layer:
         heads, rows, width = header.heads, header.rows[index], header.head_dim
         if width % KIVI_GROUP:
             raise ProtocolError(f"groups of {KIVI_GROUP} do not divide a head of {width}")

@@ -23,7 +23,7 @@ class PackedCodec(LayerCodec):
         values = quantize(layer.values, self.value_bits, self.value_group)
         return keys.words, keys.scales, keys.biases, values.words, values.scales, values.biases
 
-    def decode(
+    def decode_layer(
         self, index: int, piece: Cursor, header: CacheHeader, site: Site
     ) -> Layer | PackedLayer:
         heads, rows, width = header.heads, header.rows[index], header.head_dim

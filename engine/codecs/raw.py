@@ -11,7 +11,7 @@ class RawCodec(LayerCodec):
     def encode_layer(self, layer: Layer, index: int) -> Piece:
         return layer.keys, layer.values
 
-    def decode(self, index: int, piece: Cursor, header: CacheHeader, site: Site) -> Layer:
+    def decode_layer(self, index: int, piece: Cursor, header: CacheHeader, site: Site) -> Layer:
         shape = header.heads, header.rows[index], header.head_dim
         keys, values = piece.take(wire_dtype(header), 2, *shape)
         return dense_layer(keys, values, site)

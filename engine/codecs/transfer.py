@@ -71,11 +71,12 @@ class Arrival:
         self._site = site
         self._checksum = _checksum(header)
         self._piece = bytearray()
-        self._decoded: list[Any] = []
+        self._pieces_done = 0
+        self._layers: list[Any] = []
 
     def add(self, chunk: CacheChunk) -> Cache | PackedCache | None:
         """Take the next chunk. Returns the cache once it is complete."""
-        index, header = len(self._decoded), self._header
+        index, header = self._pieces_done, self._header
         for buffer in chunk.buffers:
             self._checksum = zlib.crc32(buffer, self._checksum)
             self._piece += buffer
@@ -84,13 +85,13 @@ class Arrival:
         if chunk.partial:
             return None
         piece, self._piece = Cursor(self._piece), bytearray()
-        self._decoded.append(self._codec.decode(index, piece, header, self._site))
+        self._codec.decode(index, piece, header, self._site, self._layers)
+        self._pieces_done += 1
         if piece.remaining:
             raise ProtocolError("a cache chunk is too long for the shape in its header")
-        if index + 1 < header.pieces:
+        if self._pieces_done < header.pieces:
             return None
-        layers = tuple(self._codec.assemble(self._decoded))
-        self._decoded.clear()
+        layers = tuple(self._layers)
         if isinstance(layers[0], PackedLayer):
             return PackedCache(layers, header.next_position)
         return Cache(layers, header.next_position, header.fingerprint, header.after_opening)

@@ -35,7 +35,7 @@ class Workshop:
         self._specs = sender, receiver
         self._calibration = calibration
         self._report = report
-        self._load = cache(Model)
+        self._models: dict[tuple[ModelSpec, bool], Model] = {}
         self._opening = cache(lambda model: model.extend((), self.prompt.opening))
         self._checkpoint = Checkpoint(receiver)
         self.prompt = Prompt(self._checkpoint, Style())
@@ -45,20 +45,18 @@ class Workshop:
 
     @property
     def sender(self) -> Model:
-        return self._load(self._specs[0])
+        return self._load(self._specs[0], gradients=False)
 
     @property
     def receiver(self) -> Model:
-        return self._load(self._specs[1])
+        return self._load(self._specs[1], gradients=False)
 
     @property
     def differentiable_receiver(self) -> Model:
-        """The other models are unloaded first, to make room."""
-        self.unload()
         return self._load(self._specs[1], gradients=True)
 
     def unload(self) -> None:
-        self._load.cache_clear()
+        self._models.clear()
         self._opening.cache_clear()
         gc.collect()
 
@@ -89,6 +87,13 @@ class Workshop:
 
     def say(self, doing: str) -> None:
         self._report(doing)
+
+    def _load(self, spec: ModelSpec, gradients: bool) -> Model:
+        if (spec, gradients) not in self._models:
+            if gradients:  # It stands in for the others, and may need their memory.
+                self.unload()
+            self._models[spec, gradients] = Model(spec, gradients)
+        return self._models[spec, gradients]
 
     def _sample(self, tokens: int) -> list[list[int]]:
         """Text that the receiver's model writes itself, from openings of many kinds."""

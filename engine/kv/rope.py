@@ -1,5 +1,6 @@
 """Moving keys between positions, by undoing and redoing their rotary embedding."""
 
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -29,17 +30,16 @@ class Rope:
 
     def rotate(self, keys: Tensor, by: Tensor, layer: int) -> Tensor:
         """Keys [..., rows, head_dim] moved by [rows] positions, in float32."""
-        keys = keys.to(torch.float32, copy=True)
-        self.rotate_in_place(keys[None], by, first_layer=layer)
-        return keys
+        return next(self.rotate_layers([keys], by, first_layer=layer))
 
-    def rotate_in_place(self, keys: Tensor, by: Tensor, first_layer: int = 0) -> None:
-        """The same for the float32 keys of several layers, [layers, ..., rows, head_dim]."""
-        angles = by.to(keys.device)[..., None] * self.frequencies.to(keys.device)
+    def rotate_layers(
+        self, layers: Iterable[Tensor], by: Tensor, first_layer: int = 0
+    ) -> Iterator[Tensor]:
+        """The same for the keys of one layer after another."""
+        angles = by[..., None] * self.frequencies.to(by.device)
         cos, sin = angles.cos(), angles.sin()
-        for layer_keys, rotated in zip(keys, self.rotated_layers[first_layer:], strict=False):
-            if rotated:
-                first, second = layer_keys.chunk(2, dim=-1)
-                turned = first * sin
-                first.mul_(cos).addcmul_(second, sin, value=-1)
-                second.mul_(cos).add_(turned)
+        cos, sin = torch.cat([cos, cos], -1), torch.cat([-sin, sin], -1)
+        for keys, rotated in zip(layers, self.rotated_layers[first_layer:], strict=False):
+            keys, cos, sin = keys.float(), cos.to(keys.device), sin.to(keys.device)
+            swapped = keys.roll(len(self.frequencies), -1)
+            yield swapped.mul_(sin).addcmul_(keys, cos) if rotated else keys

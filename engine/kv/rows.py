@@ -1,5 +1,6 @@
-"""A cache as one vector for each token and layer, free of position: what maps and codecs learn."""
+"""A cache as one vector for each token and layer, free of position."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import torch
@@ -24,18 +25,25 @@ def from_token_rows(rows: Tensor, at: Tensor, index: int, rope: Rope) -> Layer:
 
 
 def head_vectors(cache: Cache, rope: Rope, rows: slice = slice(None)) -> Tensor:
-    """All layers at once, [layers * 2 * heads, rows, head_dim], in float32 with RoPE undone."""
-    halves = [half[:, rows] for layer in cache.layers for half in (layer.keys, layer.values)]
-    vectors = torch.stack(halves).float()
-    rope.rotate_in_place(vectors[::2], -positions(cache)[rows])
-    return vectors.flatten(0, 1)
+    """All layers at once, [layers * 2 * heads, rows, head_dim], with RoPE undone."""
+    back = -positions(cache)[rows]
+    keys = rope.rotate_layers((layer.keys[:, rows] for layer in cache.layers), back)
+    halves = [
+        half
+        for unrotated, layer in zip(keys, cache.layers, strict=True)
+        for half in (unrotated.to(layer.values.dtype), layer.values[:, rows])
+    ]
+    return torch.cat(halves)
 
 
-def from_head_vectors(vectors: Tensor, at: Tensor, rope: Rope) -> Tensor:
-    """The inverse of `head_vectors`, in place: [layers, 2, heads, rows, head_dim]."""
-    layers = vectors.unflatten(0, (len(rope.rotated_layers), 2, -1))
-    rope.rotate_in_place(layers[:, 0], at)
-    return layers
+def put_head_vectors(
+    vectors: Tensor, at: Tensor, rope: Rope, layers: Sequence[Layer], rows: slice
+) -> None:
+    """The inverse of `head_vectors`: write the tokens at these positions into these rows."""
+    halves = vectors.unflatten(0, (len(layers), 2, -1))
+    rotated = rope.rotate_layers(halves[:, 0], at)
+    for layer, keys, values in zip(layers, rotated, halves[:, 1], strict=True):
+        layer.keys[:, rows], layer.values[:, rows] = keys, values
 
 
 def positions(cache: Cache) -> Tensor:

@@ -6,7 +6,7 @@ import pytest
 import torch
 from transformers import AutoModelForCausalLM
 
-from engine.backends import session
+from engine.backends import cpu_bfloat16, session
 from engine.decoding import Writer, decode_all
 from engine.kv.affine import dequantize, quantize
 from engine.kv.cache import Layer, PackedCache, PackedLayer
@@ -189,6 +189,16 @@ def test_bfloat16_stays_close_to_float32(tiny, backend):
     assert logits.dtype == torch.bfloat16
     expected = plain_logits(tiny, TEXT + QUESTION)[len(TEXT) :]
     torch.testing.assert_close(logits.float(), expected, atol=0.25, rtol=0)
+
+
+def test_attention_by_products_is_fused_attention_and_declines_large_logits(monkeypatch):
+    monkeypatch.setattr(cpu_bfloat16, "_LOGITS_AT_ONCE", 1)
+    torch.manual_seed(0)
+    (queries, keys, values), mask = torch.randn(3, 2, 150, 16).bfloat16(), torch.randn(150, 150)
+    fused = torch.nn.functional.scaled_dot_product_attention(queries, keys, values, mask)
+    found = cpu_bfloat16.attend_by_products(queries, keys, values, mask.bfloat16(), 0.25)
+    torch.testing.assert_close(found, fused, atol=0.05, rtol=0)
+    assert cpu_bfloat16.attend_by_products(queries, keys + 99, values, mask.bfloat16(), 1) is None
 
 
 def test_an_mlx_quantized_checkpoint_runs_on_mlx_and_is_refused_by_torch(quantized, tiny):

@@ -26,12 +26,8 @@ class LocalAgent(Peer):
     def send(self, command):
         self.commands.append(command.encode())
         command = Control.decode(self.commands[-1])
-        if isinstance(command, SenderSetup):
-            self.agent = Sender(command)
-            self.ready = self.agent.desk.model.describe()
-        else:
-            self.agent = Receiver(command)
-            self.ready = self.agent.bench.model.describe(str(self.agent.bench.prompt))
+        self.agent = (Sender if isinstance(command, SenderSetup) else Receiver)(command)
+        self.ready = self.agent.describe()
 
     def reply(self, expect, report=None):
         return self.ready

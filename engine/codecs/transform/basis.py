@@ -11,6 +11,7 @@ from engine.backends.devices import native_dtype
 from engine.fitting.artefact import Artefact
 
 IMPORTANCE_COMPONENTS = 256
+_SLAB_COMPONENTS = 512
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,20 +35,25 @@ class Basis:
     @classmethod
     @lru_cache(maxsize=8)
     def of(cls, artefact: Artefact, device: str) -> Self:
-        tensors = {field.name: artefact.tensors[field.name].to(device) for field in fields(cls)}
-        for name in ("weights", "inverse_weights", "components"):
-            tensors[name] = tensors[name].to(native_dtype(device))
+        tensors = {field.name: artefact.tensors[field.name] for field in fields(cls)}
+        for name in ("mean", "weights", "inverse_weights", "components"):
+            tensors[name] = tensors[name].to(device, native_dtype(device))
         return cls(**tensors)
+
+    @property
+    def slabs(self) -> int:
+        return -(-len(self.components) // _SLAB_COMPONENTS)
 
     def weigh(self, vectors: Tensor) -> Tensor:
         return weigh(vectors, self.mean, self.weights)
 
     def unweigh(self, rows: Tensor) -> Tensor:
         vectors = rows.unflatten(1, (len(self.weights), -1)).transpose(0, 1)
-        return (vectors @ self.inverse_weights).float().add_(self.mean)
+        return torch.baddbmm(self.mean, vectors, self.inverse_weights)
 
-    def project(self, rows: Tensor, start: int = 0, end: int | None = None) -> Tensor:
-        return (rows.to(self.components) @ self.components[start:end].T).float()
+    def project(self, rows: Tensor, slab: int) -> Tensor:
+        """Coefficients are few, and are always worked on in float32 on the CPU."""
+        return (rows @ self.components.split(_SLAB_COMPONENTS)[slab].T).float().cpu()
 
     def synthesise(self, coefficients: Tensor) -> Tensor:
         """Columns past the last component are a plain remainder, in the rows' own coordinates."""
@@ -63,9 +69,7 @@ def weigh(vectors: Tensor, mean: Tensor, weights: Tensor) -> Tensor:
     return ((vectors - mean).to(weights.dtype) @ weights).transpose(0, 1).flatten(1)
 
 
-def importance_features(
-    leading: Tensor, deviations: Tensor, place: Tensor, length: Tensor
-) -> Tensor:
+def importance_features(leading: Tensor, deviations: Tensor, place: Tensor, length: int) -> Tensor:
     """What a token is, by its leading coefficients, and how near it lies to its text's ends."""
     scaled = leading[:, :IMPORTANCE_COMPONENTS] / deviations[:IMPORTANCE_COMPONENTS]
     size = scaled.square().mean(1).clamp_min(1e-6).log()

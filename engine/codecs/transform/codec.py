@@ -2,26 +2,25 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from functools import partial
 from itertools import pairwise
 
 import torch
 from pydantic import Field
-from torch import Tensor
 
 from engine.codecs.base import Codec, Cursor, Piece, Site
 from engine.codecs.transform.basis import Basis
-from engine.codecs.transform.block import STEP_UNITS, Block, BlockCoder
+from engine.codecs.transform.block import STEP_UNITS, Block
+from engine.codecs.transform.encoder import BlockEncoder
 from engine.codecs.transform.rate import block_bytes, within_bytes, within_error
 from engine.kv.cache import Cache, Layer
-from engine.kv.rows import from_head_vectors, head_vectors, positions
+from engine.kv.rows import head_vectors, positions, put_head_vectors
 from protocol.errors import ProtocolError, TrialError
 from protocol.framing import wire_bytes
 from protocol.messages import CacheHeader
 
 _BLOCK_TOKENS = 256
 _CHUNK_FRAMING_BYTES = 56
-# Past this ratio of the largest coefficient to the step, 16-bit floats have nothing left to give.
-_LARGEST_CODE = 2**11
 
 
 class TransformCodec(Codec):
@@ -45,18 +44,18 @@ class TransformCodec(Codec):
     def encode(self, cache: Cache, header: CacheHeader, site: Site) -> Iterator[Piece]:
         basis, length, at = self._basis(site), header.rows[0], positions(cache).cpu()
         spent, tolerance = wire_bytes(header.encode()), self.error * float(basis.four_bit_error)
-        step = round(STEP_UNITS * math.log2(float(basis.deviations.median()) * 3))
+        # A first guess, as if the error were spread over an eighth of the components.
+        step = round(STEP_UNITS * math.log2(tolerance * 8 / len(basis.components) + 1e-12) / 2)
         for start, end in _blocks(header):
             rows = basis.weigh(head_vectors(cache, site.rope, slice(start, end)))
             gaps = (at[start:end].diff(prepend=torch.tensor([-1])) - 1).tolist()
-            coder = BlockCoder(rows, gaps, torch.arange(start, end), length, basis)
-            finest = math.ceil(STEP_UNITS * math.log2(max(coder.peak, 1e-6) / _LARGEST_CODE))
+            encoder = BlockEncoder(rows, gaps, torch.arange(start, end), length, basis)
             if self.bytes_per_token is None:
-                block = within_error(coder, tolerance, step, finest)
+                block = within_error(encoder, tolerance, step)
             else:
                 # The cap holds after every block, so each can leave before the next is read.
                 room = self.bytes_per_token * end - spent - _CHUNK_FRAMING_BYTES
-                if not (found := within_bytes(coder, max(room, 1), step, finest)):
+                if not (found := within_bytes(encoder, max(room, 1), step)):
                     raise TrialError(
                         f"{self.bytes_per_token} bytes for each of {end} tokens do not even "
                         "cover the transfer's framing"
@@ -65,21 +64,25 @@ class TransformCodec(Codec):
             spent, step = spent + block_bytes(block) + _CHUNK_FRAMING_BYTES, block.preface.step
             yield block.piece
 
-    def decode(self, index: int, piece: Cursor, header: CacheHeader, site: Site) -> Tensor:
+    def decode(
+        self, index: int, piece: Cursor, header: CacheHeader, site: Site, layers: list[Layer]
+    ) -> None:
         if len(set(header.rows)) > 1:
             raise ProtocolError("a transform-coded cache must have the same rows in every layer")
         basis, (start, end) = self._basis(site), _blocks(header)[index]
-        block = Block.read(piece, end - start, basis)
+        block = Block.read(piece, end - start, widest=sum(basis.components.shape))
         at = (torch.tensor(block.preface.gaps) + 1).cumsum(0) - 1
         if at[-1] >= header.next_position:
             raise ProtocolError(
                 f"a row's position, {int(at[-1]):,}, is out of range: the cache ends at "
                 f"{header.next_position:,}"
             )
-        return from_head_vectors(basis.unweigh(block.rows(basis)), at, site.rope).to(site.dtype)
-
-    def assemble(self, decoded: list[Tensor]) -> list[Layer]:
-        return [Layer(keys, values) for keys, values in torch.cat(decoded, dim=3)]
+        if not layers:
+            shape = header.heads, header.rows[0], header.head_dim
+            empty = partial(torch.empty, shape, dtype=site.dtype, device=site.device)
+            layers += [Layer(empty(), empty()) for _ in header.rows]
+        vectors = basis.unweigh(basis.synthesise(block.coefficients()))
+        put_head_vectors(vectors, at, site.rope, layers, slice(start, end))
 
     def _basis(self, site: Site) -> Basis:
         if self.artefact not in site.artefacts:

@@ -26,9 +26,8 @@ _LOWEST, _HIGHEST = -7, 16
 _LEVELS = _HIGHEST - _LOWEST + 1
 # The squared error, in steps, that one bit is worth. A code is rounded down where that pays.
 _BIT_PRICE = 0.12
-_ROUNDING = 0.5 - (
-    _BIT_PRICE / (4 * math.log(2)) / 2 ** torch.arange(_LOWEST, _HIGHEST + 1.0)
-).clamp(max=0.6)
+_VARIANCES = 2 ** torch.arange(_LOWEST, _HIGHEST + 1.0)
+_ROUNDING = 0.5 - (_BIT_PRICE / (4 * math.log(2) * _VARIANCES)).clamp(max=0.6)
 _SHIFT_UNITS = 64
 
 Small = Annotated[int, Field(ge=-256, lt=256)]

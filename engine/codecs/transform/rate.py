@@ -3,7 +3,8 @@
 import math
 from collections.abc import Callable
 
-from engine.codecs.transform.block import COARSEST, STEP_UNITS, Block, BlockCoder
+from engine.codecs.transform.block import COARSEST, STEP_UNITS, Block
+from engine.codecs.transform.encoder import BlockEncoder
 
 # How near its limit a block must come, and where a correction aims.
 _NEAR, _AIM = 0.95, 0.985
@@ -16,27 +17,27 @@ def block_bytes(block: Block) -> int:
     return sum(array.nbytes for array in block.piece)
 
 
-def within_bytes(coder: BlockCoder, limit: float, first: int, finest: int) -> Block | None:
+def within_bytes(encoder: BlockEncoder, limit: float, first: int) -> Block | None:
     """None if even a block of zeros is too large."""
-    block = _search(coder, lambda block: block_bytes(block) / limit, first, finest, safer=1)
-    block = block or coder.code(COARSEST)
+    block = _search(encoder, lambda block: block_bytes(block) / limit, first, safer=1)
+    block = block or encoder.code(COARSEST)
     return block if block_bytes(block) <= limit else None
 
 
-def within_error(coder: BlockCoder, limit: float, first: int, finest: int) -> Block:
-    block = _search(coder, lambda block: coder.error(block) / limit, first, finest, safer=-1)
-    return block or coder.code(finest)
+def within_error(encoder: BlockEncoder, limit: float, first: int) -> Block:
+    block = _search(encoder, lambda block: encoder.error(block) / limit, first, safer=-1)
+    return block or encoder.code(encoder.finest)
 
 
 def _search(
-    coder: BlockCoder, load: Callable[[Block], float], step: int, finest: int, safer: int
+    encoder: BlockEncoder, load: Callable[[Block], float], step: int, safer: int
 ) -> Block | None:
     """The block whose load is nearest to 1 and not over it. The load falls towards `safer`."""
     best: tuple[float, Block] | None = None
     tried: set[int] = set()
-    while (step := min(max(step, finest), COARSEST)) not in tried and len(tried) < _TRIES:
+    while (step := min(max(step, encoder.finest), COARSEST)) not in tried and len(tried) < _TRIES:
         tried.add(step)
-        share = max(load(block := coder.code(step)), 1e-9)
+        share = max(load(block := encoder.code(step)), 1e-9)
         if share <= 1 and (best is None or share > best[0]):
             best = share, block
         if _NEAR <= share <= 1:

@@ -1,11 +1,8 @@
 """From calibration text to the transform codec's artefact."""
 
-from collections.abc import Sequence
-
 import torch
 from torch import Tensor
 
-from engine.backends.devices import native_dtype
 from engine.codecs.transform.basis import IMPORTANCE_COMPONENTS, Basis, importance_features, weigh
 from engine.codecs.transform.coefficients import BAND
 from engine.fitting.artefact import Artefact
@@ -31,20 +28,56 @@ _RIDGE = 30
 def fit_transform(workshop: Workshop, tokens: int | None, weighted: bool) -> Artefact:
     layers, heads, head_dim = workshop.receiver_shape
     vectors = 2 * layers * heads
+    windows = _windows(workshop, tokens, width=vectors * head_dim)
+    lengths = list(map(len, windows))
+    # The one large array. It holds the caches, and then their weighted rows in the same place.
+    rows = torch.empty(sum(lengths), vectors * head_dim, dtype=torch.bfloat16)
+    shelves = [shelf.unflatten(1, (vectors, -1)).transpose(0, 1) for shelf in rows.split(lengths)]
+    probed = -(-len(windows) // _WINDOWS_PER_GRADIENT) if weighted else 0
+    weights, costs = _read_windows(workshop, windows, shelves, probed)
+    device = workshop.differentiable_receiver.backend.cache_device
+    workshop.unload()
+
+    sums = [shelf.sum(1, keepdim=True, dtype=torch.float32) for shelf in shelves]
+    mean = torch.stack(sums).sum(0) / len(rows)
+    weights = _sorted_by_variance(weights, shelves[0] - mean)
+    four_bit_error = _four_bit_noise(shelves[0], weights)
+    for shelf, window_rows in zip(shelves, rows.split(lengths), strict=True):
+        window_rows.copy_(weigh(shelf, mean, weights))
+    count = min(_MOST_COMPONENTS, rows.shape[1], len(rows) // _TOKENS_PER_COMPONENT) // BAND * BAND
+    components, deviations = principal_components(rows, count, device, workshop.say)
+    basis = Basis(
+        mean=mean,
+        weights=weights,
+        inverse_weights=weights.inverse(),
+        components=components.bfloat16(),
+        deviations=deviations,
+        importance=_fit_importance(rows, lengths[: max(probed, 1)], components, deviations, costs),
+        four_bit_error=four_bit_error,
+    )
+    return Artefact(dict(vars(basis)))
+
+
+def _windows(workshop: Workshop, tokens: int | None, width: int) -> list[list[int]]:
     if tokens is None:
-        tokens = _ROWS_BYTES // (2 * vectors * head_dim)
+        tokens = _ROWS_BYTES // (2 * width)
         tokens = tokens if workshop.has_calibration else min(tokens, _SAMPLED_TOKENS)
-    windows = workshop.windows(tokens)
-    total = sum(map(len, windows))
-    if total < BAND * _TOKENS_PER_COMPONENT:
-        raise InputError(
-            f"transform needs {BAND * _TOKENS_PER_COMPONENT} tokens to be fitted on, not {total}"
-        )
-    model = workshop.differentiable_receiver
-    rows = torch.empty(total, vectors * head_dim, dtype=torch.bfloat16)
-    shelves = [_as_vectors(shelf, vectors) for shelf in rows.split(list(map(len, windows)))]
-    probed = -(-len(windows) // _WINDOWS_PER_GRADIENT) * weighted
-    weights, costs, gradients = torch.eye(head_dim).expand(vectors, -1, -1), None, []
+    windows, least = workshop.windows(tokens), BAND * _TOKENS_PER_COMPONENT
+    if (total := sum(map(len, windows))) < least:
+        raise InputError(f"transform needs {least} tokens or more to be fitted on, not {total}")
+    return windows
+
+
+def _read_windows(
+    workshop: Workshop, windows: list[list[int]], shelves: list[Tensor], probed: int
+) -> tuple[Tensor, Tensor]:
+    """Fill the shelves. Returns the weights, and the log importance of the first windows' tokens.
+
+    With no window probed, every direction and every token counts the same.
+    """
+    model, (vectors, first_length, head_dim) = workshop.differentiable_receiver, shelves[0].shape
+    weights, costs = torch.eye(head_dim).expand(vectors, -1, -1), torch.zeros(first_length)
+    gradients = []
     for number, window in enumerate(workshop.track(windows, "reading calibration windows")):
         opening, cache = workshop.read(model, window)
         shelves[number].copy_(head_vectors(cache, model.checkpoint.rope))
@@ -55,33 +88,7 @@ def fit_transform(workshop: Workshop, tokens: int | None, weighted: bool) -> Art
             weights = sensitivity_weights(gradients)
             costs = log_importance(gradients, weights.inverse())
             gradients.clear()
-    device = model.backend.cache_device
-    del model, opening, cache
-    workshop.unload()
-
-    mean = torch.stack([shelf.sum(1, keepdim=True, dtype=torch.float32) for shelf in shelves]).sum(
-        0
-    )
-    mean, weights = mean / total, _sorted_by_variance(weights, shelves[0] - mean / total)
-    rounding = _four_bit_noise(shelves[0], weights)
-    for shelf, window_rows in zip(shelves, rows.split(list(map(len, windows))), strict=True):
-        window_rows.copy_(weigh(shelf, mean, weights))
-    count = min(_MOST_COMPONENTS, vectors * head_dim, total // _TOKENS_PER_COMPONENT) // BAND * BAND
-    components, deviations = (
-        found.cpu()
-        for found in principal_components(rows, count, native_dtype(device), device, workshop.say)
-    )
-    importance = torch.zeros(min(count, IMPORTANCE_COMPONENTS) + 4)
-    if costs is not None:
-        importance = _fit_importance(rows, windows[:probed], components, deviations, costs)
-    basis = Basis(
-        mean, weights, weights.inverse(), components.bfloat16(), deviations, importance, rounding
-    )
-    return Artefact(dict(vars(basis)))
-
-
-def _as_vectors(rows: Tensor, vectors: int) -> Tensor:
-    return rows.unflatten(1, (vectors, -1)).transpose(0, 1)
+    return weights, costs
 
 
 def _sorted_by_variance(weights: Tensor, centred: Tensor) -> Tensor:
@@ -96,19 +103,15 @@ def _four_bit_noise(vectors: Tensor, weights: Tensor) -> Tensor:
 
 
 def _fit_importance(
-    rows: Tensor,
-    windows: Sequence[list[int]],
-    components: Tensor,
-    deviations: Tensor,
-    costs: Tensor,
+    rows: Tensor, lengths: list[int], components: Tensor, deviations: Tensor, costs: Tensor
 ) -> Tensor:
-    """A ridge regression for a token's log gain, scaled so that squared gains average 1."""
+    """A ridge regression for a token's log gain, on the first windows."""
     leading = components[:IMPORTANCE_COMPONENTS].T
-    scores = torch.cat([batch.float() @ leading for batch in rows[: len(costs)].split(1024)])
-    place = torch.cat([torch.arange(len(window)) for window in windows])
-    length = torch.cat([torch.full((len(window),), len(window)) for window in windows])
-    features = importance_features(scores, deviations, place, length)
+    features = torch.cat(
+        [
+            importance_features(window.float() @ leading, deviations, torch.arange(length), length)
+            for window, length in zip(rows[: sum(lengths)].split(lengths), lengths, strict=True)
+        ]
+    )
     gram = features.T @ features + _RIDGE * torch.eye(features.shape[1])
-    importance: Tensor = _GAIN_POWER * torch.linalg.solve(gram, features.T @ (costs - costs.mean()))
-    importance[-1] -= (2 * features @ importance).exp().mean().log() / 2
-    return importance
+    return _GAIN_POWER * torch.linalg.solve(gram, features.T @ (costs - costs.mean()))

@@ -8,15 +8,17 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
+from engine.backends.devices import native_dtype
+
 _ROWS_AT_ONCE = 4096
 _COLUMNS_AT_ONCE = 4096
 
 
 def principal_components(
-    rows: Tensor, count: int, dtype: torch.dtype, device: str, report: Callable[[str], None]
+    rows: Tensor, count: int, device: str, report: Callable[[str], None]
 ) -> tuple[Tensor, Tensor]:
-    """Components [count, width] and their deviations. Long products are taken in `dtype`."""
-    generator = torch.Generator().manual_seed(0)
+    """Components [count, width] and their deviations. They are worked out on the device."""
+    generator, dtype = torch.Generator().manual_seed(0), native_dtype(device)
     basis = rows[torch.randperm(len(rows), generator=generator)[:count]].to(device, torch.float32)
     batches = rows.split(_ROWS_AT_ONCE)
 
@@ -32,7 +34,8 @@ def principal_components(
             columns += scores @ part
     del scaled
     report("finding the principal components: 3 of 3")
-    return basis, _diagonalise(basis, batches, dtype).sqrt()
+    deviations = _diagonalise(basis, batches, dtype).sqrt()
+    return basis.cpu(), deviations.cpu()
 
 
 def _diagonalise(basis: Tensor, batches: tuple[Tensor, ...], dtype: torch.dtype) -> Tensor:

@@ -39,7 +39,7 @@ def answer_gradient(
     chances = session.feed(answers, every=True).float().log_softmax(-1).cpu()
     drawn = chances.detach().exp().multinomial(1, generator=torch.Generator().manual_seed(seed))
     gradients = torch.autograd.grad(chances.gather(1, drawn).sum(), leaves)
-    vectors = head_vectors(_with_tensors(cache, gradients), model.checkpoint.rope)
+    vectors = head_vectors(_with_tensors(cache, gradients), model.checkpoint.rope).float()
     return (vectors / vectors.norm().clamp_min(1e-30)).to("cpu", torch.bfloat16)
 
 
