@@ -8,6 +8,7 @@ import signal
 import subprocess
 import sys
 import time
+from functools import partial
 from pathlib import Path
 
 import psutil
@@ -121,7 +122,10 @@ def test_ctrl_c_restores_the_terminal_and_keeps_what_is_done(under_way, tmp_path
     screen, terminal = pty.openpty()
     with (tmp_path / "screen").open("wb") as file:
         copier = subprocess.Popen(["cat"], stdin=screen, stdout=file, stderr=subprocess.DEVNULL)
-    channel, agents = under_way(stderr=terminal, env=os.environ | {"TERM": "xterm"})
+    # A test run in the background inherits a shell's deafness to Ctrl-C.
+    listening = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+    xterm = os.environ | {"TERM": "xterm"}
+    channel, agents = under_way(stderr=terminal, env=xterm, preexec_fn=listening)
     os.close(terminal)
     channel.send_signal(signal.SIGINT)
     assert channel.wait(30) == 130 and all(map(gone, agents.values()))

@@ -1,10 +1,12 @@
 import math
+import shutil
 import zlib
 
 import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
+from safetensors.torch import load_file, save_file
 
 from engine.codecs import transfer
 from engine.codecs.base import Cursor
@@ -154,11 +156,24 @@ def test_the_components_hold_nearly_the_variance_of_an_exact_solution():
     torch.testing.assert_close(deviations[:24], exact[:24], atol=0, rtol=0.03)
 
 
-def test_more_bytes_give_less_kl_and_weighting_gives_less_at_the_same_bytes(run):
-    sweep = {"transform": {"weighted": [True, False], "bytes_per_token": [10, 40]}}
+@pytest.mark.parametrize("weighted", [True, False])
+def test_more_bytes_give_less_kl(run, weighted):
+    sweep = {"transform": {"weighted": weighted, "bytes_per_token": [10, 40]}}
     done = run([sweep], task=TASK, calibration=CALIBRATION, fidelity=True)
-    few, many, few_unweighted, many_unweighted = (result.kl for result in done.results.values())
-    assert many < few / 2 and few < few_unweighted and many_unweighted < few_unweighted
+    few, many = (result.kl for result in done.results.values())
+    assert many < few / 4
+
+
+def test_a_head_that_the_model_ignores_gets_no_weight(run, tiny, tmp_path):
+    deaf = shutil.copytree(tiny, tmp_path / "deaf")
+    weights = load_file(deaf / "model.safetensors")
+    weights["model.layers.1.self_attn.o_proj.weight"][:, :128] = 0
+    save_file({name: each.clone() for name, each in weights.items()}, tmp_path / "new")
+    (tmp_path / "new").replace(deaf / "model.safetensors")
+    done = run(["transform"], model=deaf, calibration=CALIBRATION)
+    (artefact,) = done.agents["sender"].agent.desk.artefacts.values()
+    by_head = artefact.tensors["weights"].norm(dim=(1, 2)).view(3, 2, 2)
+    assert by_head[1, :, 0].max() < by_head[1, :, 1].min() / 50
 
 
 def test_it_chains_after_a_map_and_an_aligned_selection_and_refuses_a_foreign_cache(
