@@ -1,7 +1,7 @@
 # Every method on XQuAD. docs/figures.md gives the command, which names the two data files.
 model: HuggingFaceTB/SmolLM2-360M-Instruct
 link: {bandwidth: 100 Mbit/s, rtt: 10 ms}
-task: {file: xquad.en.json, documents: 8}
+task: {file: xquad.en.json, documents: 6}
 calibration: squad.calibration.json
 fidelity: true
 answer_tokens: 16
