@@ -1,5 +1,6 @@
 """What the commands share: their options, their errors and their exit statuses."""
 
+import io
 import json
 import signal
 import sys
@@ -53,6 +54,8 @@ def _without_traceback(command: Callable[Arguments, None]) -> Callable[Arguments
         for ending in (signal.SIGTERM, signal.SIGHUP):
             if signal.getsignal(ending) is signal.SIG_DFL:  # Not under nohup, for one.
                 signal.signal(ending, signal.default_int_handler)
+        if isinstance(sys.stdout, io.TextIOWrapper):  # A terminal may lack a text's characters.
+            sys.stdout.reconfigure(errors="backslashreplace")
         try:
             command(*arguments, **options)
         except KeyboardInterrupt:

@@ -26,6 +26,7 @@ class TrialView:
     fetched_bytes: int = 0
     """These two are of the present question, as the caps are."""
     facts: dict[str, Fact] = field(default_factory=dict)
+    receiver_facts: dict[str, Fact] = field(default_factory=dict)
     kept: Kept | None = None
     drafts: dict[int, str] = field(default_factory=dict)
     outcomes: tuple[Outcome, ...] = ()
@@ -97,10 +98,13 @@ def _update(trial: TrialView, event: Event) -> None:
             trial.cross(event)
         case events.QuestionPosed():
             trial.question, trial.lookups, trial.fetched_bytes = event.question, 0, 0
+            trial.receiver_facts.clear()
         case events.Noted():
             trial.kept = event.kept or trial.kept
             for note in event.notes:
-                trial.facts |= note.facts
+                (trial.receiver_facts if note.step == "receiver" else trial.facts).update(
+                    note.facts
+                )
         case events.Drafted():
             trial.drafts |= event.drafts
         case events.TrialFinished() if event.method == trial.method:

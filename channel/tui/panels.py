@@ -28,8 +28,7 @@ def sender_panel(board: Board, width: int, height: int) -> Panel:
         size = f"{document.tokens:,} tokens, {format_bytes(document.bytes)}"
         lines += [Text(), line((document.title, "bold")), line((size, "dim"))]
         trial = board.trial or TrialView(0)
-        facts = [line((f"{_spaced(n)} ", "dim"), _fact(v)) for n, v in trial.facts.items()]
-        facts = facts[-max((room - len(lines)) // 3, 1) :]
+        facts = _fact_lines(trial.facts)[-max((room - len(lines)) // 3, 1) :]
         space = room - len(lines) - len(facts)
         if trial.kept:
             lines += _kept_map(trial.kept, inner, space)
@@ -41,12 +40,14 @@ def sender_panel(board: Board, width: int, height: int) -> Panel:
 
 def link_panel(board: Board, width: int, height: int) -> Panel:
     inner, room = width - _BORDER_COLUMNS, height - _BORDER_ROWS
-    trial, title = board.trial, Text("Link", "bold")
+    trial, title = board.trial, Text("Link", "bold default")
     lines = [Text()] * (room // 2 - 1) + [literal(board.status, "dim")]
     lines[-1].justify = "center"
     if trial:
         method = board.ledger.start.methods[trial.method]
-        title = line((f"{method.wp30} " if method.wp30 else "", "dim"), (method.label, "bold"))
+        title = line(
+            (f"{method.wp30} " if method.wp30 else "", "default"), (method.label, "bold default")
+        )
         share = max(room // max(len(trial.messages), 1) - 1, 1)
         shown = list(trial.messages)[-room:]
         blocks = [_message(message, inner, share) for message in shown]
@@ -61,6 +62,7 @@ def receiver_panel(board: Board, width: int, height: int) -> Panel:
     inner, room = width - _BORDER_COLUMNS, height - _BORDER_ROWS
     lines = _about(board, "receiver", board.ledger.start.receiver.model.name)
     if (document := board.ledger.document) and (trial := board.trial):
+        lines += _fact_lines(trial.receiver_facts)
         room, asked = room - len(lines) - 1, len(document.questions)
         shown = min(asked, max(room // 2, 1))
         first = max(0, trial.question + 1 - shown)
@@ -143,9 +145,11 @@ def _stretches(length: int, parts: int) -> list[tuple[int, int]]:
     return [(start, max(end, start + 1)) for start, end in pairwise(edges)]
 
 
-def _spaced(name: str) -> str:
-    return name.removesuffix("_s").replace("_", " ")
+def _fact_lines(facts: dict[str, Fact]) -> list[Text]:
+    return [line((f"{name.replace('_', ' ')} ", "dim"), _fact(facts[name])) for name in facts]
 
 
 def _fact(value: Fact) -> str:
+    if isinstance(value, bool):
+        return "yes" if value else "no"
     return f"{value:,.2f}".removesuffix(".00") if isinstance(value, float) else str(value)

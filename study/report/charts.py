@@ -1,5 +1,6 @@
 """The report's charts, as Vega-Lite specifications."""
 
+import re
 from collections.abc import Sequence
 from statistics import mean, median
 from typing import Any
@@ -169,8 +170,11 @@ def _trade_off(assessment: Assessment, rows: Rows, title: str, axis: Any) -> Cha
     marks = points.mark_point(filled=True, size=90, opacity=1).encode(
         height, alt.Shape("method:N", scale=shapes, title=None), tooltip=tooltip
     )
+    names = base.mark_text(align="left", dx=8, angle=320, fontSize=10, color="#555").encode(
+        height, text="steps:N"
+    )
     has_intervals = any(row["low"] is not None for row in rows)
-    layers = frontier.encode(height), *[intervals] * has_intervals, marks
+    layers = frontier.encode(height), *[intervals] * has_intervals, marks, names
     return alt.layer(*layers, data={"values": rows}).properties(width=_WIDTH, height=_HEIGHT)
 
 
@@ -183,6 +187,7 @@ def _points(assessment: Assessment, costs: Sequence[float]) -> Rows:
     ]
     best = -1.0
     for point in sorted(points, key=lambda point: (point["cost"], -point["quality"])):
+        point["steps"] = re.sub(r"\(.*?\)", "", point["method"])
         point["frontier"], best = point["quality"] > best, max(best, point["quality"])
     return points
 
@@ -214,5 +219,7 @@ def _colour(assessment: Assessment, rows: Rows) -> Any:
     methods = [result.method for result in assessment.results]
     shown = {row["method"] for row in rows}
     scale = alt.Scale(domain=methods, scheme="tableau10" if len(methods) <= 10 else "tableau20")
-    legend = alt.Legend(values=[m for m in methods if m in shown], labelLimit=360, symbolLimit=60)
+    legend = alt.Legend(
+        values=[m for m in methods if m in shown], labelLimit=360, symbolLimit=60, offset=50
+    )
     return alt.Color("method:N", scale=scale, legend=legend, title=None)

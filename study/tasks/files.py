@@ -105,7 +105,7 @@ def _table_rows(text: str, path: Path) -> Iterator[Row]:
                     f"{place}: {len(cells)} cells under {len(names)} headings; put quotes "
                     f"around text that holds {delimiter!r}"
                 )
-            yield Row(place, dict(zip(names, cells, strict=False)))
+            yield Row(place, dict.fromkeys(names, "") | dict(zip(names, cells, strict=False)))
     except csv.Error as error:
         raise InputError(f"{path}, line {line + 1}: a quote is not closed: {error}") from error
 

@@ -78,6 +78,7 @@ def test_any_text_survives_a_table(load, cells):
         (CLEAN + "a,b,c,d\n", "line 5: 4 cells under 3 headings"),
         (CLEAN + '"a,b,c\n', "line 5: a quote is not closed"),
         (CLEAN + ",b,c\n", "line 5: context"),
+        (CLEAN + "A stray note\n", "line 5: question"),
         (CLEAN.replace("answers", "answres"), "there is `answres` but no `answers`"),
         (CLEAN.replace("context", "answer"), "two columns are headed `answers`"),
         (JSON_LINES + "\n{", "line 5: not JSON"),
