@@ -45,7 +45,9 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-135M-Instruct")
     task = {"generate": "needles", "tokens": 200}
-    with scenario_file(model=parser.parse_args().model, task=task, methods=METHODS) as scenario:
+    # Short answers, since one that rambles would cost more than a whole document.
+    settings = {"model": parser.parse_args().model, "methods": METHODS, "answer_tokens": 8}
+    with scenario_file(task=task, **settings) as scenario:
         for documents in (FEW, 10 * FEW):
             run = scenario.with_name(f"run-{documents}")
             measured("channel.run", scenario, "--out", run, "--set", f"task.documents={documents}")
