@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import sys
 from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
@@ -66,11 +67,15 @@ class Checkpoint:
             text = text[: min(spans[tokens][0], len(text) - 1)]
         return text
 
+    @cached_property
+    def window(self) -> int:
+        """The most positions that the model can read."""
+        return getattr(self.config.get_text_config(), "max_position_embeddings", 0) or sys.maxsize
+
     def check_fits(self, what: str, tokens: int) -> None:
-        window = getattr(self.config.get_text_config(), "max_position_embeddings", None)
-        if window and tokens > window:
+        if tokens > self.window:
             raise TrialError(
-                f"{what} needs {tokens:,} tokens, but {self.name} holds at most {window:,}"
+                f"{what} needs {tokens:,} tokens, but {self.name} holds at most {self.window:,}"
             )
 
     @cached_property

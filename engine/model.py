@@ -4,18 +4,27 @@ import importlib.util
 import platform
 import sys
 from collections.abc import Sequence
+from typing import NamedTuple
 
+import torch
 from torch import Tensor
 from transformers.utils import logging as transformers_logging
 
 from engine.backends.base import Backend
-from engine.backends.session import NativeSession, Session, SharedSession
+from engine.backends.session import PASS_TOKENS, NativeSession, Session, SharedSession
 from engine.checkpoint import Checkpoint
-from engine.kv.cache import Context, next_position
+from engine.kv.cache import Cache, Context, next_position
 from protocol.control import ModelSpec, Ready
 from protocol.errors import InputError
 
 _WARM_UP_TOKENS = 8
+
+
+class Observation(NamedTuple):
+    rows: Cache
+    queries: list[Tensor]
+    """For each layer, [query_heads, tokens, head_dim], scaled."""
+    logits: Tensor
 
 
 class Model:
@@ -41,9 +50,14 @@ class Model:
         session.feed({0: ids})
         return (*context, session.export())
 
-    def queries(self, context: Context, ids: Sequence[int]) -> list[Tensor]:
-        """For each layer, what these tokens would ask of the context: [heads, tokens, head_dim]."""
-        return SharedSession(self.backend, [context]).queries(ids)
+    def observe(self, context: Context, ids: Sequence[int], every: bool = False) -> Observation:
+        """Read tokens after a context, and show the work. Logits are the last or `every` one's."""
+        self.checkpoint.check_fits("the text", next_position(context) + len(ids))
+        session, starts = SharedSession(self.backend, [context]), range(0, len(ids), PASS_TOKENS)
+        passes = [session.trace(ids[at : at + PASS_TOKENS], every=every) for at in starts]
+        by_layer = zip(*(trace.queries for _, trace in passes), strict=True)
+        logits = torch.cat([logits for logits, _ in passes]) if every else passes[-1][0]
+        return Observation(session.export(), [torch.cat(each, 1) for each in by_layer], logits)
 
     def describe(self, prompt: str = "") -> Ready:
         return Ready(

@@ -37,7 +37,7 @@ class Agent(ABC):
     def handle(self, command: Control, report: Report) -> Control: ...
 
     @abstractmethod
-    def speak(self) -> tuple[Frames, Spoke]:
+    def speak(self, report: Report) -> tuple[Frames, Spoke]:
         """The agent's next message, or no frames if it has nothing to say."""
 
     @abstractmethod
@@ -58,7 +58,7 @@ def obey(start: Callable[[Control], tuple[Agent, Control]]) -> None:
             agent, ready = start(command)
             return ready
         if isinstance(command, Speak):
-            frames, spoke = agent.speak()
+            frames, spoke = agent.speak(report)
             if frames:
                 link.send(frames)
             return spoke

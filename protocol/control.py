@@ -9,6 +9,7 @@ from typing import Any, ClassVar, Literal
 
 from pydantic import Field
 
+from protocol.conversation import Outline, Speaker
 from protocol.framing import Packet, Record
 
 BackendName = Literal["auto", "torch", "mlx"]
@@ -42,6 +43,8 @@ class Style(Record):
     quoted: bool = True
     """Whether the reply is opened with a quotation mark, and ends at the next."""
     answer_tokens: int = 24
+    first_speakers: tuple[Speaker, ...] = ()
+    """Who opens the task's conversations, if it has any."""
 
 
 class Setup(Control):
@@ -65,6 +68,15 @@ class SenderSetup(Setup):
     methods: tuple[tuple[StepSpec, ...], ...]
     downloads: dict[str, str] = Field(default_factory=dict)
     """The folders of other models that steps need, by name."""
+    fidelity: bool = False
+    """Whether steps also measure themselves against the full cache."""
+
+
+class Passage(Record):
+    """A document or a conversation."""
+
+    text: str
+    turns: Outline = ()
 
 
 class Ready(Control):
@@ -83,7 +95,7 @@ class Fit(Control):
     kind = "fit"
 
     setup: SenderSetup
-    calibration: tuple[str, ...]
+    calibration: tuple[Passage, ...]
     fit_with: dict[str, ModelSpec] = Field(default_factory=dict)
     """Unquantized twins, by the role whose checkpoint they stand in for."""
 
@@ -107,15 +119,24 @@ class Source(Control):
 
     kind = "source"
 
-    text: str
-    decoy: str = ""
+    source: Passage
+    decoy: Passage | None = None
     """Another document, for the control that sends the wrong one."""
+
+
+class Tokens(Record):
+    """A conversation as the sender reads it, for the screen and the report."""
+
+    pieces: tuple[str, ...]
+    speakers: str
+    """For each token, its speaker's initial, or a space for the template's."""
 
 
 class SourceHeld(Control):
     kind = "source_held"
 
     tokens: int
+    conversation: Tokens | None = None
 
 
 class StartMethod(Control):
@@ -160,7 +181,17 @@ class Work(Record):
 
 class Note(Record):
     step: str
-    facts: dict[str, Fact]
+    facts: dict[str, Fact] = Field(default_factory=dict)
+    measures: dict[str, float] = Field(default_factory=dict)
+    """Figures that the results average over documents."""
+
+
+class Held(Record):
+    """What a cache held of a conversation once a turn had been read."""
+
+    turn: int
+    shares: str
+    """A digit for each token read so far: 0 if no head holds it, 9 if all do."""
 
 
 class Kept(Record):
@@ -170,6 +201,7 @@ class Kept(Record):
     """For each layer, a digit for each stretch of the source: 0 for none of it, 9 for all."""
     text: str
     """The tokens that at least half of the heads kept."""
+    held: Held | None = None
 
 
 class Spoke(Control):
@@ -236,6 +268,7 @@ class Progress(Control):
 
     status: str = ""
     replies: tuple[Reply, ...] = ()
+    held: Held | None = None
 
 
 class Leave(Control):

@@ -6,6 +6,7 @@ from typing import Annotated, Any, ClassVar, Literal, NamedTuple
 from pydantic import Field, NonNegativeInt, PositiveInt
 
 from protocol.compression import Compression, decompress
+from protocol.conversation import Outline
 from protocol.errors import ProtocolError
 from protocol.framing import Packet
 
@@ -74,6 +75,8 @@ class Question(_Worded):
 class Text(_Worded):
     kind = "text"
 
+    turns: Outline = ()
+
 
 class Summary(Text):
     kind = "summary"
@@ -93,6 +96,7 @@ class Compressed(Message):
     kind = "compressed"
 
     codec: Compression
+    turns: Outline = ()
 
     def text_carried(self) -> str:
         if len(self.buffers) != 1:
@@ -151,14 +155,23 @@ class CacheHeader(Message):
     heads: PositiveInt
     head_dim: PositiveInt
     rows: Annotated[tuple[PositiveInt, ...], Field(min_length=1)]
-    """One count for each layer."""
+    """One count for each layer: that of its longest head."""
+    head_rows: tuple[tuple[NonNegativeInt, ...], ...] = ()
+    """By layer and head, where rows have a bias or heads differ in length."""
+    biased: bool = False
+    """Whether each piece starts with its rows' biases."""
     next_position: PositiveInt
     after_opening: bool = True
+    holds_question: bool = False
+    """Whether the question has been read into the cache, so that only the reply is left."""
+    fuser: str = ""
+    """The digest of the artefact that adds this cache to the receiver's own of the text."""
     pieces: PositiveInt
     """How many pieces the codec makes, each decoded as it arrives."""
 
     def preview(self) -> str:
-        fewest, most = min(self.rows), max(self.rows)
+        counts = [count for layer in self.head_rows for count in layer] or self.rows
+        fewest, most = min(counts), max(counts)
         rows = f"{most:,}" if fewest == most else f"{fewest:,}–{most:,}"
         return f"{self.codec}: {len(self.rows)} layers × {self.heads} heads × {rows} rows"
 

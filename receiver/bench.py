@@ -7,9 +7,11 @@ from engine.codecs.base import Site
 from engine.codecs.transfer import warmed_up
 from engine.fitting.artefact import Artefact
 from engine.kv.cache import Context
+from engine.mapping.fuser import Fuser
 from engine.model import Model
 from engine.text.prompt import Prompt
 from protocol.control import ReceiverSetup
+from protocol.messages import Text
 from receiver.readers.base import Material
 
 
@@ -19,6 +21,7 @@ class Bench:
         self.prompt = Prompt(self.model.checkpoint, setup.style)
         self.answer_tokens = setup.style.answer_tokens
         self._artefacts = [Artefact.load(Path(file)) for file in setup.artefacts.values()]
+        self._fusers: dict[str, Fuser] = {}
         self._opening = self.model.extend((), self.prompt.opening)
 
     @cached_property
@@ -28,9 +31,18 @@ class Bench:
         rope, device = self.model.checkpoint.rope, backend.cache_device
         return warmed_up(Site(rope, backend.dtype, device, artefacts, backend.attends_packed))
 
+    def fuser(self, digest: str) -> Fuser:
+        if digest not in self._fusers:
+            self._fusers[digest] = Fuser.of(self.site.artefact(digest), self.site.device)
+        return self._fusers[digest]
+
     def context(self, material: Material) -> Context:
         """The opening, then the material. Its text is prefilled here."""
-        context = self._opening if material.after_opening else ()
-        if material.cache:
-            context = (*context, material.cache)
-        return self.model.extend(context, self.model.checkpoint.encode(material.text))
+        header, cache = material.header, material.cache
+        context = () if header and not header.after_opening else self._opening
+        ids = self.prompt.script(Text(text=material.text, turns=material.turns)).ids
+        if not (header and cache):
+            return self.model.extend(context, ids)
+        if header.fuser:
+            return (*context, self.fuser(header.fuser).fuse(self.model.extend(context, ids), cache))
+        return self.model.extend((*context, cache), ids if material.text else [])

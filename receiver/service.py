@@ -54,7 +54,7 @@ class Receiver(Agent):
                 return control.Replies(replies=(*relayed, *self._queue.answer(report)))
         raise ProtocolError(f"the receiver has no use for a {command.kind} command")
 
-    def speak(self) -> tuple[Frames, Spoke]:
+    def speak(self, report: Report) -> tuple[Frames, Spoke]:
         began = time.perf_counter()
         message = next(self._outbox, None)
         frames = message.encode() if message else []
@@ -115,6 +115,8 @@ class Receiver(Agent):
         if self._prefilled is None or self._prefilled[0] != material:
             self._prefilled = material, bench.context(material)
         context, prompt = self._prefilled[1], bench.prompt.question(self._posed.question)
+        if material.header and material.header.holds_question:
+            prompt = bench.prompt.closing
         needed = next_position(context) + len(prompt) + bench.answer_tokens
         bench.model.checkpoint.check_fits("the text with its question and answer", needed)
         return Job(self._trial.trial, self._posed.number, context, prompt, self._trial.kl)

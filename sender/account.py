@@ -56,6 +56,12 @@ class Account:
         self._seconds, self._notes = defaultdict(float), []
         return work, notes
 
+    @contextmanager
+    def off_the_clock(self) -> Iterator[None]:
+        """For measuring a method, which is no part of it."""
+        with self._booking_to(_Job(None)):
+            yield
+
     def note(self, note: Note) -> None:
         (self._running[-1].notes if self._running else self._notes).append(note)
 

@@ -41,7 +41,8 @@ class Chain:
                 )
         for at, step in enumerate(self.steps):
             for earlier in self.steps[:at]:
-                spoiled = (Trait.WHOLE_SOURCE, *earlier.spoils)
+                read = [Trait.UNREAD] * (earlier.gives is Form.CACHE)
+                spoiled = (Trait.WHOLE_SOURCE, *read, *earlier.spoils)
                 if lost := next((trait for trait in step.needs if trait in spoiled), None):
                     raise InputError(
                         f"{step.name} cannot follow {earlier.name}, because it needs {lost.value}"

@@ -4,11 +4,10 @@ import time
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import replace
 from functools import cached_property
+from itertools import chain
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 from weakref import WeakSet
-
-import torch
 
 from engine.checkpoint import Checkpoint, check_fingerprint
 from engine.codecs.base import Codec, Site
@@ -19,8 +18,10 @@ from engine.kv.cache import Cache, Context, next_position
 from engine.model import Model
 from engine.text.chat import Chat
 from engine.text.prompt import Prompt
-from protocol.control import Fact, Note, SenderSetup, Stop
+from engine.text.script import Script
+from protocol.control import Fact, Held, Note, SenderSetup, Stop
 from protocol.errors import TrialError
+from protocol.messages import Text
 from sender.account import Account
 from sender.budget import Budget
 from sender.step import Payload, Step
@@ -47,12 +48,15 @@ class Desk:
         """The receiver's tokenizer and shape. Its weights are not loaded here."""
         self.prompt = Prompt(self.checkpoint, setup.style)
         self.receiver_prompt = Prompt(self.receiver, setup.style)
-        self.chat = Chat(self.checkpoint)
+        self.chat = Chat(self.checkpoint, first_speakers=setup.style.first_speakers)
         self.downloads = setup.downloads
         self.answer_tokens = setup.style.answer_tokens
         self.artefacts = {name: Artefact.load(Path(file)) for name, file in setup.artefacts.items()}
         self.account = Account(self.model.backend.synchronize)
-        self.source = self.decoy = ""
+        self.measures_fidelity = setup.fidelity
+        self.source = self.decoy = Text(text="")
+        self.show: Callable[[Held], None] = lambda held: None
+        """Puts a conversation's strip on the screen."""
         self.source_tokens = 0
         """The source's length in the receiver's tokens."""
         self.asked: str | None = None
@@ -75,6 +79,10 @@ class Desk:
     def note(self, step: Step, **facts: Fact) -> None:
         """Put facts about a step's work in the transcript."""
         self.account.note(Note(step=step.name, facts=facts))
+
+    def measure(self, step: Step, measures: dict[str, float]) -> None:
+        """Put figures in the results, which average them over documents."""
+        self.account.note(Note(step=step.name, measures=measures))
 
     def note_writing(self, step: Step, writing: Writing, **facts: Fact) -> None:
         self.note(
@@ -106,39 +114,42 @@ class Desk:
             self._openings[key] = self.model.extend((), key)
         return self._openings[key]
 
-    def read(self, text: str, opening: Sequence[int]) -> Context:
-        """The model's context after an opening and a text."""
+    def once_read(self, source: Text, key: Hashable, read: Callable[[], Result]) -> Result:
+        """Reading the source is shared, and booked as what a warm sender has behind it."""
+        if source not in (self.source, self.decoy):
+            return read()
+        return self.account.shared((source, key), read, "read_s")
 
-        def prefill() -> Context:
-            return self.model.extend(self.opening(opening), self.checkpoint.encode(text))
+    def read(self, source: Text, opening: Sequence[int], ids: Sequence[int]) -> Context:
+        """The model's context after an opening and a text's tokens."""
+        before = self.opening(opening)
+        return self.once_read(source, (*opening, *ids), lambda: self.model.extend(before, ids))
 
-        if text not in (self.source, self.decoy):
-            return prefill()
-        return self.account.shared(("read", tuple(opening), text), prefill, "read_s")
-
-    def prefill(self, text: str) -> Cache:
-        """The text's own rows, as they would follow the receiver's opening."""
-        if not text:
+    def script(self, source: Text) -> Script:
+        """The text in the receiver's template, as it would follow the receiver's opening."""
+        if not source.text:
             raise TrialError("there is no text left to make a cache of")
+        return self.once_read(source, "script", lambda: self.receiver_prompt.script(source))
+
+    def prefill(self, source: Text) -> Cache:
+        """The rows of the text's script."""
 
         def labelled() -> Cache:
-            cache = self.read(text, self.receiver_opening)[-1]
+            script = self.script(source)
+            cache = self.read(source, self.receiver_opening, script.ids)[-1]
             assert isinstance(cache, Cache)
-            heads, rows, _ = (keys := cache.layers[0].keys).shape
-            origins = torch.arange(rows, device=keys.device).expand(heads, rows)
-            positions = origins + len(self.receiver_opening)
-            layers = (replace(each, origins=origins, positions=positions) for each in cache.layers)
-            return replace(cache.with_layers(layers), fingerprint=self.checkpoint.fingerprint)
+            return replace(
+                cache.numbered(0), fingerprint=self.checkpoint.fingerprint, script=script
+            )
 
-        if text not in (self.source, self.decoy):
-            return labelled()
-        cache = self.shared(("cache", text), labelled)
-        self._whole_caches.add(cache)
+        cache = self.once_read(source, "cache", labelled)
+        if source in (self.source, self.decoy):
+            self._whole_caches.add(cache)
         return cache
 
-    def reply(self, text: str, chat: Chat, request: list[int], limit: int) -> Writing:
+    def reply(self, source: Text, chat: Chat, request: list[int], limit: int) -> Writing:
         """What the model says, greedily, to a request that follows a text."""
-        context = self.read(text, chat.opening)
+        context = self.read(source, chat.opening, chat.script(source).ids)
         began, tokens_in = time.perf_counter(), next_position(context) + len(request)
         self.checkpoint.check_fits("the text with the reply", tokens_in + limit)
         writer = Writer(limit, chat.end_tokens)
@@ -155,7 +166,11 @@ class Desk:
         check_fingerprint(cache.fingerprint, self.receiver.name, self.receiver_fingerprint)
 
     def encode(self, cache: Cache, codec: Codec) -> Payload:
-        return Payload(cache_messages(cache, codec, self.site))
+        """A cache that is to be fused follows the text that the receiver makes its own from."""
+        texts = []
+        if cache.fuser and cache.script:
+            texts = [cache.script.source.model_copy(update={"more": True})]
+        return Payload(chain(texts, cache_messages(cache, codec, self.site)))
 
     @cached_property
     def site(self) -> Site:

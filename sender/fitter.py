@@ -1,9 +1,9 @@
 """The process that fits artefacts, so that its memory is given back before a run starts."""
 
+import fcntl
 import hashlib
 import json
 import os
-import time
 from functools import cache
 from pathlib import Path
 
@@ -11,11 +11,13 @@ from platformdirs import user_cache_path
 
 from engine.checkpoint import Checkpoint, check_cache_pair
 from engine.fitting.artefact import Artefact
+from engine.fitting.notebook import Notebook
 from engine.fitting.workshop import Workshop
 from protocol.agent import Report, connect, serve
 from protocol.control import ArtefactInfo, Control, Fit, Fitted, ModelSpec, Progress
 from protocol.plugins import load_plugins
 from sender.chain import Chain, fitted_steps, known_steps
+from sender.step import FittedStep
 
 
 def fit_missing(command: Control, report: Report) -> Fitted:
@@ -38,14 +40,10 @@ def fit_missing(command: Control, report: Report) -> Fitted:
     artefacts = []
     for recipe, step in fitted_steps(map(Chain.from_specs, setup.methods)).items():
         models = [checkpoint(specs[role]).fingerprint for role in step.fitted_on]
-        makers = json.dumps([recipe, models, command.calibration])
-        path = (
-            folder / f"{step.name}-{hashlib.sha256(makers.encode()).hexdigest()[:20]}.safetensors"
-        )
-        if not (cached := path.exists()):
-            began = time.perf_counter()
-            tensors = step.fit(workshop).tensors
-            Artefact(tensors, fit_s=time.perf_counter() - began).save(path)
+        passages = [[p.text, p.turns] if p.turns else p.text for p in command.calibration]
+        makers = hashlib.sha256(json.dumps([recipe, models, passages]).encode()).hexdigest()
+        path = folder / f"{step.name}-{makers[:20]}.safetensors"
+        cached = path.exists() or not _fit_alone(step, workshop, path)
         artefacts.append(
             ArtefactInfo(
                 recipe=recipe,
@@ -56,6 +54,24 @@ def fit_missing(command: Control, report: Report) -> Fitted:
             )
         )
     return Fitted(artefacts=tuple(artefacts))
+
+
+def _fit_alone(step: FittedStep, workshop: Workshop, path: Path) -> bool:
+    """False if another run has fitted the same thing meanwhile."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with path.with_suffix(".lock").open("w") as lock:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            workshop.say(f"waiting for another run to fit {step.recipe}")
+            fcntl.flock(lock, fcntl.LOCK_EX)
+        if path.exists():
+            return False
+        workshop.notebook = notebook = Notebook(path.with_suffix(".unfinished"))
+        Artefact(step.fit(workshop).tensors, fit_s=notebook.seconds).save(path)
+        notebook.discard()
+        path.with_suffix(".lock").unlink(missing_ok=True)
+    return True
 
 
 def _on_torch(spec: ModelSpec) -> ModelSpec:

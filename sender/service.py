@@ -12,6 +12,7 @@ from protocol.agent import Agent, Report
 from protocol.control import (
     Control,
     Done,
+    Progress,
     Ready,
     SenderSetup,
     Source,
@@ -25,7 +26,7 @@ from protocol.messages import PROTOCOL_VERSION, Hello, Lookup, Message, Question
 from protocol.plugins import load_plugins
 from sender.chain import Chain, known_steps
 from sender.desk import Desk
-from sender.kept import survey
+from sender.kept import shown, survey
 from sender.step import Form, Payload, Step
 
 
@@ -34,14 +35,12 @@ class _Draft:
     """A value on its way through a chain."""
 
     value: Any
-    text: str = ""
-    """What was prefilled, once the value is a cache."""
     cache: Cache | None = None
     """The last cache that the value has been."""
 
 
 class Sender(Agent):
-    _unsurveyed: _Draft | None
+    _unsurveyed: Cache | None
 
     def __init__(self, setup: SenderSetup) -> None:
         known_steps()
@@ -60,29 +59,25 @@ class Sender(Agent):
         return self.desk.model.describe()
 
     def handle(self, command: Control, report: Report) -> Control:
-        desk = self.desk
         match command:
             case Source():
-                desk.account.start_document()
-                desk.source, desk.decoy = command.text, command.decoy
-                desk.source_tokens = len(desk.receiver.encode(command.text))
-                return SourceHeld(tokens=desk.source_tokens)
+                return self._hold(command)
             case StartMethod(method=number):
                 self._start(self._chains[number])
                 self._outbox = iter(()) if self._chain.aware else self._transfer()
                 return Done()
         raise ProtocolError(f"the sender has no use for a {command.kind} command")
 
-    def speak(self) -> tuple[Frames, Spoke]:
+    def speak(self, report: Report) -> tuple[Frames, Spoke]:
+        self.desk.show = lambda held: report(Progress(held=held))
         self.desk.account.resume()
         message = next(self._outbox, None)
         frames = message.encode() if message else []
         work, notes = self.desk.account.settle()
-        draft, self._unsurveyed = self._unsurveyed, None
-        kept = None
-        if draft and draft.cache:
-            kept = survey(draft.cache, draft.text, self.desk.checkpoint)
-        return frames, Spoke(sent=bool(frames), work=work, notes=notes, kept=kept)
+        cache, self._unsurveyed = self._unsurveyed, None
+        return frames, Spoke(
+            sent=bool(frames), work=work, notes=notes, kept=cache and survey(cache)
+        )
 
     def listen(self, message: Message) -> None:
         match message:
@@ -100,6 +95,15 @@ class Sender(Agent):
 
     def peak_accelerator_bytes(self) -> int:
         return self.desk.model.backend.peak_memory_bytes()
+
+    def _hold(self, command: Source) -> SourceHeld:
+        desk = self.desk
+        desk.account.start_document()
+        desk.source = Text(**command.source.model_dump())
+        desk.decoy = Text(**command.decoy.model_dump()) if command.decoy else Text(text="")
+        script = desk.receiver_prompt.script(desk.source)
+        desk.source_tokens = len(script)
+        return SourceHeld(tokens=len(script), conversation=shown(script))
 
     def _start(self, chain: Chain) -> None:
         self.desk.account.start_trial()
@@ -121,11 +125,11 @@ class Sender(Agent):
             for step in chain.steps[chain.blind_steps :]:
                 draft = self._apply(step, draft)
         payload = self._as_payload(draft.value)
-        self._spans, self._unsurveyed = payload.spans, draft
+        self._spans, self._unsurveyed = payload.spans, draft.cache
         yield from payload.messages
 
     def _run_blind_steps(self) -> _Draft:
-        draft = _Draft(Text(text=self.desk.source))
+        draft = _Draft(self.desk.source)
         steps = self._chain.steps
         for at, step in enumerate(steps[: self._chain.blind_steps]):
             apply = partial(self._apply, step, draft)
@@ -141,10 +145,10 @@ class Sender(Agent):
         return replace(draft, value=value, cache=value if isinstance(value, Cache) else draft.cache)
 
     def _prefilled_for(self, step: Step, draft: _Draft) -> _Draft:
-        if step.takes is not Form.CACHE or draft.cache:
+        if step.takes is not Form.CACHE or not isinstance(draft.value, Text):
             return draft
-        cache = self.desk.prefill(draft.value.text)
-        return _Draft(cache, draft.value.text, cache)
+        read = step.read(draft.value, self.desk)
+        return _Draft(read, read if isinstance(read, Cache) else None)
 
     def _as_payload(self, value: Message | Cache | Payload) -> Payload:
         if isinstance(value, Cache):

@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Literal, get_args
 from pydantic import AfterValidator
 
 from protocol.framing import Record
-from protocol.messages import Message, Role
+from protocol.messages import Message, Role, Text
 from protocol.order import Caps
 from sender.budget import Budget
 
@@ -41,6 +41,8 @@ class Trait(Enum):
     WHOLE_SOURCE = "the source as it was given"
     OWN_CACHE = "a cache that the sender's own model can read"
     SAME_TOKENS = "the same tokens in every head and layer"
+    EVEN_HEADS = "heads of equal length, with no bias"
+    UNREAD = "text that has not been made a cache yet"
 
 
 @dataclass(frozen=True)
@@ -85,6 +87,10 @@ class Step(Record):
     @abstractmethod
     def apply(self, value: Any, desk: Desk, /) -> Any:
         """Turn what the step takes into what it gives, leaving the input as it was."""
+
+    def read(self, source: Text, desk: Desk) -> Any:
+        """What `apply` is given where text meets a step that takes a cache. It is blind work."""
+        return desk.prefill(source)
 
     def prepare(self, desk: Desk) -> None:
         """Once, before anything is timed: load what is needed, or refuse these models."""

@@ -113,10 +113,10 @@ class Conductor:
 
     def _hand_over(self, number: int, sender: Peer) -> events.DocumentStarted:
         documents = self._plan.documents
-        document, decoy = documents[number], ""
+        document, decoy = documents[number], None
         if any(chain.needs_decoy for chain in self._plan.chains):
-            decoy = documents[(number + 1) % len(documents)].text
-        held = sender.call(Source(text=document.text, decoy=decoy), SourceHeld)
+            decoy = documents[(number + 1) % len(documents)].passage
+        held = sender.call(Source(source=document.passage, decoy=decoy), SourceHeld)
         started = events.DocumentStarted(
             document=number,
             title=document.title or f"document {number + 1}",
@@ -125,6 +125,7 @@ class Conductor:
             bytes=len(document.text.encode()),
             questions=document.questions,
             metric=document.metric,
+            conversation=held.conversation,
         )
         self._emit(started)
         return started

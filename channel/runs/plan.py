@@ -7,7 +7,7 @@ from functools import cache, cached_property
 from pathlib import Path
 
 from engine.hub import count_tokens, locate
-from protocol.control import Fit, ModelSpec, ReceiverSetup, SenderSetup, StepSpec
+from protocol.control import Fit, ModelSpec, Passage, ReceiverSetup, SenderSetup, StepSpec
 from protocol.errors import InputError
 from protocol.messages import Role
 from protocol.plugins import load_plugins
@@ -65,10 +65,14 @@ class Plan:
         settings = self.settings.model_dump(exclude={"task", "calibration", "methods"})
         plugins = [hashlib.sha256(Path(path).read_bytes()).hexdigest() for path in self._plugins]
         labels = [method.label for method in self.scenario.methods]
-        digest = hashlib.sha256(json.dumps([settings, labels, plugins, self.calibration]).encode())
+        calibration = [passage.text for passage in self.calibration]
+        digest = hashlib.sha256(json.dumps([settings, labels, plugins, calibration]).encode())
         for document in self.documents:
             asked = [[question.ask, question.answers] for question in document.questions]
             digest.update(json.dumps([document.text, document.metric, asked]).encode())
+            if document.turns:
+                topics = [question.topic for question in document.questions]
+                digest.update(json.dumps([document.turns, topics]).encode())
         return digest.hexdigest()[:16]
 
     def cautions(self) -> list[str]:
@@ -89,6 +93,7 @@ class Plan:
             receiver=self._model("receiver"),
             methods=tuple(method.steps for method in self._methods),
             downloads={name: str(self._locate(name)) for name in sorted(names)},
+            fidelity=self.settings.fidelity,
             style=self._style,
             plugins=self._plugins,
             artefacts=artefacts,
@@ -134,24 +139,26 @@ class Plan:
             raise self._error("methods", "the wrong document needs a task of two or more")
         return documents
 
-    def _load_calibration(self) -> tuple[str, ...]:
+    def _load_calibration(self) -> tuple[Passage, ...]:
         if not self.settings.calibration:
             return ()
-        texts = tuple(each.text for each in self.settings.calibration.load(self._count_tokens))
-        fitted_on = {passage for text in texts for passage in _passages(text)}
+        passages = tuple(
+            each.passage for each in self.settings.calibration.load(self._count_tokens)
+        )
+        fitted_on = {stretch for each in passages for stretch in _stretches(each.text)}
         for number, document in enumerate(self.documents, start=1):
-            if not fitted_on.isdisjoint(_passages(document.text)):
+            if not fitted_on.isdisjoint(_stretches(document.text)):
                 raise self._error(
                     "calibration",
                     f"it shares text with document {number} of the task, and nothing may be "
                     "fitted on what it is judged on",
                 )
-        return texts
+        return passages
 
     def _error(self, key: str, problem: str) -> InputError:
         return self.scenario.tree.error((key,), f"`{key}`: {problem}")
 
 
-def _passages(text: str) -> list[str]:
+def _stretches(text: str) -> list[str]:
     """The text, and those of its lines that are too long to recur by chance."""
     return [text, *(line for line in text.split("\n") if len(line) >= _LONG_LINE_CHARACTERS)]

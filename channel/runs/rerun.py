@@ -67,7 +67,7 @@ class _RecordedSender(Peer):
         self._due = map(self._load, self.digests[command.method])
         return expect()
 
-    def speak(self) -> tuple[Frames, Spoke]:
+    def speak(self, report: Report | None = None) -> tuple[Frames, Spoke]:
         frames = next(self._due, [])
         return frames, Spoke(sent=bool(frames), work=Work())
 

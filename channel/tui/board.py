@@ -4,7 +4,7 @@ from collections import deque
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from protocol.control import Fact, Kept
+from protocol.control import Fact, Held, Kept
 from study.record import events
 from study.record.events import Event, Outcome
 from study.record.ledger import Ledger
@@ -12,11 +12,12 @@ from study.record.results import Standing, standing
 from study.timeline import Conditions
 
 _MESSAGES_KEPT = 100
+_SPOTLIGHT_S = 4
 
 
 @dataclass
 class TrialView:
-    """The latest trial."""
+    """One trial of the latest document."""
 
     method: int
     messages: deque[events.Crossed] = field(default_factory=lambda: deque(maxlen=_MESSAGES_KEPT))
@@ -28,6 +29,7 @@ class TrialView:
     facts: dict[str, Fact] = field(default_factory=dict)
     receiver_facts: dict[str, Fact] = field(default_factory=dict)
     kept: Kept | None = None
+    held: Held | None = None
     drafts: dict[int, str] = field(default_factory=dict)
     outcomes: tuple[Outcome, ...] = ()
 
@@ -49,6 +51,8 @@ class Board:
         self.status = ""
         self.now = 0.0
         self.trial: TrialView | None = None
+        self.trials: dict[int, TrialView] = {}
+        """By method. `trial` is the latest of them."""
         self._standings: dict[int, Standing] = {}
         self._set_off: tuple[float, int] = 0, 0
         self._seconds_per_trial = self._last_finish = 0.0
@@ -61,11 +65,13 @@ class Board:
             case events.AgentsReady():
                 self.status, self._set_off = "", (event.at, self.ledger.trials_done)
             case events.DocumentStarted():
-                self.trial = None
+                self.trial, self.trials = None, {}
             case events.TrialStarted():
-                self.trial = TrialView(event.method)
+                self.trial = self.trials[event.method] = TrialView(event.method)
             case events.TrialFinished():
                 self._standings.pop(event.method, None)
+                if event.method in self.trials:
+                    self.trials[event.method].outcomes = event.outcomes
                 began, done_before = self._set_off
                 done = max(self.ledger.trials_done - done_before, 1)
                 self._seconds_per_trial, self._last_finish = (event.at - began) / done, event.at
@@ -81,6 +87,12 @@ class Board:
             return None
         remaining = self.ledger.trials_due - self.ledger.trials_done
         return max(remaining * self._seconds_per_trial - (self.now - self._last_finish), 0)
+
+    @property
+    def spotlight(self) -> int:
+        """The question whose replies are shown side by side. They take turns."""
+        assert self.ledger.document is not None
+        return int(self.now / _SPOTLIGHT_S) % len(self.ledger.document.questions)
 
     def standing(self, method: int) -> Standing:
         if method not in self._standings:
@@ -100,12 +112,13 @@ def _update(trial: TrialView, event: Event) -> None:
             trial.question, trial.lookups, trial.fetched_bytes = event.question, 0, 0
             trial.receiver_facts.clear()
         case events.Noted():
-            trial.kept = event.kept or trial.kept
+            if event.kept:
+                trial.kept, trial.held = event.kept, event.kept.held
             for note in event.notes:
                 (trial.receiver_facts if note.step == "receiver" else trial.facts).update(
                     note.facts
                 )
+        case events.Evicted():
+            trial.held = event.held
         case events.Drafted():
             trial.drafts |= event.drafts
-        case events.TrialFinished() if event.method == trial.method:
-            trial.outcomes = event.outcomes

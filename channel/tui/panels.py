@@ -16,7 +16,7 @@ from study.record.events import Crossed
 from study.units import format_bytes
 
 SENDER, RECEIVER = "cyan", "magenta"
-_SHADES = " ░░░▒▒▒▓▓█"
+SHADES = " ░░░▒▒▒▓▓█"
 _BORDER_COLUMNS, _BORDER_ROWS = 4, 2
 _WRAPPER = Console()
 
@@ -69,7 +69,7 @@ def receiver_panel(board: Board, width: int, height: int) -> Panel:
         lines.append(Text(f"{first + 1}–{first + shown} of {asked}" * (shown < asked), "dim"))
         for number in range(first, first + shown):
             share = room // shown
-            answer = _wrapped(_answer(trial, number), inner, max(share // 2, 1))
+            answer = _wrapped(answer_text(trial, number), inner, max(share // 2, 1))
             ask = literal(document.questions[number].ask, "dim")
             lines += [*_wrapped(ask, inner, max(share - len(answer), 1)), *answer]
     return _panel(lines, Text("Receiver", f"bold {RECEIVER}"), RECEIVER, height)
@@ -115,7 +115,7 @@ def _message(message: Crossed, width: int, preview_rows: int) -> list[Text]:
     return [arrow, *preview]
 
 
-def _answer(trial: TrialView, question: int) -> Text:
+def answer_text(trial: TrialView, question: int) -> Text:
     if not trial.outcomes:
         draft = trial.drafts.get(question)
         return Text("  …", "dim") if draft is None else literal(f"  {draft}▌")
@@ -131,16 +131,16 @@ def _answer(trial: TrialView, question: int) -> Text:
 def _kept_map(kept: Kept, width: int, height: int) -> Iterator[Text]:
     """The source runs from left to right, and the layers from top to bottom."""
     yield line(("rows kept, by layer", "dim"))
-    for first, last in _stretches(len(kept.layers), min(height - 1, len(kept.layers))):
+    for first, last in stretches(len(kept.layers), min(height - 1, len(kept.layers))):
         layers = kept.layers[first:last]
         cells = []
-        for start, end in _stretches(len(layers[0]), width - 3):
+        for start, end in stretches(len(layers[0]), width - 3):
             digits = [int(digit) for layer in layers for digit in layer[start:end]]
-            cells.append(_SHADES[round(sum(digits) / len(digits))])
+            cells.append(SHADES[round(sum(digits) / len(digits))])
         yield line((f"{first:>2} ", "dim"), ("".join(cells), SENDER))
 
 
-def _stretches(length: int, parts: int) -> list[tuple[int, int]]:
+def stretches(length: int, parts: int) -> list[tuple[int, int]]:
     edges = [length * part // parts for part in range(parts + 1)] if parts > 0 else []
     return [(start, max(end, start + 1)) for start, end in pairwise(edges)]
 

@@ -99,6 +99,8 @@ class Player:
 
 
 def _least_showing_s(event: Event) -> float:
+    if isinstance(event, events.Evicted):
+        return _MESSAGE_S / 2
     if isinstance(event, events.Crossed):
         return _MESSAGE_S if event.progress is None else _MESSAGE_S / 10
     return _ANSWERS_S if isinstance(event, events.TrialFinished) else 0

@@ -17,6 +17,7 @@ _COLUMNS: tuple[_Column, ...] = (
     ("contains", "contains", "{:.2f}".format, 0),
     ("exact", "exact", "{:.2f}".format, 110),
     ("F1", "f1", "{:.2f}".format, 0),
+    ("topic", "topic", "{:.2f}".format, 0),
     ("KL", "kl", "{:.3f}".format, 0),
     ("down", "bytes_down", format_bytes, 0),
     ("up", "bytes_up", format_bytes, 0),
@@ -37,6 +38,7 @@ def scoreboard(
         for column in _COLUMNS
         if width >= column[3]
         and (column[1] not in _ONLY_IF_ANY or any(getattr(each, column[1]) for each in standings))
+        and (column[1] != "topic" or any(each.topic is not None for each in standings))
     ]
     table = Table(box=None, header_style="dim", pad_edge=False, expand=one_line_each)
     overflow: OverflowMethod = "ellipsis" if one_line_each else "fold"

@@ -8,6 +8,7 @@ from channel.tui.board import Board
 from channel.tui.panels import RECEIVER, SENDER, bar, link_panel, receiver_panel, sender_panel
 from channel.tui.safe import line
 from channel.tui.scoreboard import scoreboard
+from channel.tui.strips import FRAME_ROWS, strips_panel
 from study.units import format_bytes
 
 _OTHER_ROWS = 4  # The title, the meters, the scoreboard's headings and the last line.
@@ -20,7 +21,12 @@ def screen(board: Board, width: int, height: int, footer: str | None = "") -> Re
     """Without a footer there is no scoreboard either: the final one is printed in full."""
     width = max(width, _LEAST_WIDTH)
     methods = [at for at, info in enumerate(board.ledger.start.methods) if info.asked_for]
-    rows = min(len(methods), max(height // 4, height - _OTHER_ROWS - 22, 1))
+    strips = []
+    if (document := board.ledger.document) and document.conversation:
+        strip_rows = min(len(board.ledger.start.methods), max(height // 4, 1))
+        strips = [strips_panel(board, width, strip_rows)]
+        height -= strip_rows + FRAME_ROWS
+    rows = min(len(methods), max(height // (4 + len(strips)), height - _OTHER_ROWS - 22, 1))
     panel_rows = min(max(height - _OTHER_ROWS - rows, _LEAST_PANEL_ROWS), _MOST_PANEL_ROWS)
     side = round(width * 0.31)
     panels = Table.grid()
@@ -31,7 +37,7 @@ def screen(board: Board, width: int, height: int, footer: str | None = "") -> Re
         link_panel(board, width - 2 * side, panel_rows),
         receiver_panel(board, side, panel_rows),
     )
-    top: list[RenderableType] = [_title(board, width), panels, _meters(board, width)]
+    top: list[RenderableType] = [_title(board, width), panels, _meters(board, width), *strips]
     if footer is None:
         return Group(*top)
     current = board.trial.method if board.trial else 0

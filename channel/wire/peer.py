@@ -18,7 +18,7 @@ class Peer(ABC):
         """Give a command and wait for its reply. A failure is raised as a `TrialError`."""
 
     @abstractmethod
-    def speak(self) -> tuple[Frames, Spoke]:
+    def speak(self, report: Report | None = None) -> tuple[Frames, Spoke]:
         """Give it a turn, and take what it puts on the link."""
 
     @abstractmethod

@@ -112,8 +112,8 @@ class AgentProcess(Peer):
         self.send(command)
         return self.reply(expect, report)
 
-    def speak(self) -> tuple[Frames, Spoke]:
-        spoke = self.call(Speak(), Spoke)
+    def speak(self, report: Report | None = None) -> tuple[Frames, Spoke]:
+        spoke = self.call(Speak(), Spoke, report)
         if not spoke.sent:
             return [], spoke
         self._wait(self._link.readable)

@@ -4,12 +4,13 @@ import time
 from collections.abc import Callable
 
 from channel.wire.peer import Peer
+from protocol.control import Progress
 from protocol.errors import ProtocolError
 from protocol.framing import ZMTP_HANDSHAKE_BYTES, Frames, wire_bytes
 from protocol.messages import CacheChunk, CacheHeader, Hello, Message, Role
 from protocol.order import Order, fetched_bytes
 from study.link import Link
-from study.record.events import Crossed, Event, Noted
+from study.record.events import Crossed, Event, Evicted, Noted
 
 Emit = Callable[[Event], None]
 Keep = Callable[[Frames, int], str | None]
@@ -54,7 +55,7 @@ class Relay:
 
     def relay(self, speaker: Role, question: int | None) -> Message | None:
         """Give one agent a turn. If it speaks, the other takes the message in."""
-        frames, spoke = self._peers[speaker].speak()
+        frames, spoke = self._peers[speaker].speak(self._show)
         if spoke.kept:
             self.words_sent.append(spoke.kept.text)
         if spoke.notes or spoke.kept:
@@ -92,6 +93,10 @@ class Relay:
             )
         self._latest[speaker], self._crossed = self._crossed, self._crossed + 1
         return message
+
+    def _show(self, progress: Progress) -> None:
+        if progress.held:
+            self._emit(Evicted(held=progress.held))
 
     def _progress(self, message: Message) -> float | None:
         if isinstance(message, CacheHeader):

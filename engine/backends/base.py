@@ -32,6 +32,16 @@ class Stretch:
     """bool [tokens, own rows]: which of the group's own rows each token sees."""
 
 
+@dataclass
+class Trace:
+    """What a pass is asked to show of its work."""
+
+    queries: list[Tensor] = field(default_factory=list)
+    """Each layer's scaled queries, [query_heads, tokens, head_dim]."""
+    hidden: Tensor = field(default_factory=lambda: torch.empty(0))
+    """The last wanted token's final hidden state."""
+
+
 @dataclass(frozen=True)
 class Pass:
     """One forward pass: many sequences' tokens as a single stream, so that nothing is padded."""
@@ -41,8 +51,9 @@ class Pass:
     stretches: list[Stretch]
     wanted: list[int]
     """The tokens whose logits are returned."""
-    queries: list[Tensor] | None = None
-    """If given, receives each layer's scaled queries, [query_heads, tokens, head_dim]."""
+    trace: Trace | None = None
+    embeddings: Tensor | None = None
+    """[tokens, hidden_size], to read in place of the ids' own."""
 
 
 class Backend(ABC):
@@ -63,6 +74,10 @@ class Backend(ABC):
     @abstractmethod
     def export(self, group: Group) -> list[Layer]:
         """The group's own rows."""
+
+    @abstractmethod
+    def embedding_tables(self) -> tuple[Tensor, Tensor]:
+        """The input and the output embeddings, each [vocabulary, hidden_size]."""
 
     @abstractmethod
     def run_native(self, ids: Sequence[int], state: Any, keep: int) -> tuple[Tensor, Any]:

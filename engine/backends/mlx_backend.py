@@ -46,6 +46,9 @@ class MlxBackend(Backend):
             architecture = sys.modules[type(self._model.layers[0].self_attn).__module__]
             vars(architecture)["scaled_dot_product_attention"] = _attend
             self._model.model.norm = self._picker = _RowPicker(self._model.model.norm)
+            self._model.model.embed_tokens = self._embedder = _Embedder(
+                self._model.model.embed_tokens
+            )
 
     def run(self, forward: Pass) -> Tensor:
         shared = [list(map(self._import, each.group.context)) for each in forward.stretches]
@@ -57,9 +60,22 @@ class MlxBackend(Backend):
         layers = range(len(self._model.layers))
         views = [_LayerView(forward, shared, masks, at, offsets) for at in layers]
         self._picker.rows = mx.array(forward.wanted or [0])
+        given = forward.embeddings
+        self._embedder.given = None if given is None else to_mlx(given).astype(self._float)[:, None]
         logits = self._model(mx.array(forward.ids)[:, None], cache=views)[:, 0]
         mx.eval(logits, [list(stretch.group.rows.values()) for stretch in forward.stretches])
+        if forward.trace:
+            forward.trace.hidden = to_torch(self._picker.normed[-1, 0])
         return to_torch(logits)[: len(forward.wanted)]
+
+    def embedding_tables(self) -> tuple[Tensor, Tensor]:
+        # Either layer may be quantized, and then only shows its weights by being run.
+        table = self._embedder.table
+        inputs = table(mx.arange(len(table.weight)))
+        output_layer = getattr(self._model, "lm_head", table.as_linear)
+        return to_torch(inputs), to_torch(
+            output_layer(mx.eye(inputs.shape[1], dtype=self._float))
+        ).T
 
     def export(self, group: Group) -> list[Layer]:
         return [Layer(to_torch(keys), to_torch(values)) for keys, values in group.rows.values()]
@@ -143,7 +159,19 @@ class _RowPicker:
         self.rows: Array = None
 
     def __call__(self, hidden: Array) -> Array:
-        return self._norm(hidden[self.rows])
+        self.normed = self._norm(hidden[self.rows])
+        return self.normed
+
+
+class _Embedder:
+    """Wraps the input embeddings, so that vectors can be read in place of tokens."""
+
+    def __init__(self, table: Any) -> None:
+        self.table, self.as_linear = table, table.as_linear
+        self.given: Array = None
+
+    def __call__(self, ids: Array) -> Array:
+        return self.table(ids) if self.given is None else self.given
 
 
 def _attend(
@@ -155,8 +183,8 @@ def _attend(
             queries, keys, values, cache, scale, **others
         )
     queries, keys, values = (array[:, :, 0].swapaxes(0, 1) for array in (queries, keys, values))
-    if cache.forward.queries is not None:
-        cache.forward.queries.append(to_torch(queries * scale))
+    if cache.forward.trace:
+        cache.forward.trace.queries.append(to_torch(queries * scale))
     outputs = []
     for stretch, parts, mask in zip(
         cache.forward.stretches, cache.shared, cache.masks, strict=True

@@ -4,14 +4,16 @@ import copy
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from itertools import groupby, takewhile
+from dataclasses import replace
+from itertools import groupby
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
-from engine.backends.base import Backend, Group, Pass, Stretch
+from engine.backends.base import Backend, Group, Pass, Stretch, Trace
 from engine.kv.cache import Cache, Context, NativeCache, next_position
+from engine.text.script import common_start
 
 # Products are at full speed by this many tokens, and the activations still fit a CPU's cache.
 PASS_TOKENS = 512
@@ -66,17 +68,15 @@ class SharedSession(Session):
         self._sizes = Counter(self._groups)
 
     def feed(self, tokens: Mapping[int, Sequence[int]], *, every: bool = False) -> Tensor:
-        stream = list(self._stream(tokens, every))
-        passes = -(-len(stream) // PASS_TOKENS)
-        size = -(-len(stream) // passes)
-        starts = range(0, len(stream), size)
-        return torch.cat([self._backend.run(self._plan(stream[at : at + size])) for at in starts])
+        passes = _in_passes(list(self._stream(tokens, every)))
+        return torch.cat([self._backend.run(self._plan(some)) for some in passes])
 
-    def queries(self, ids: Sequence[int]) -> list[Tensor]:
-        """Feed the first sequence, and return each layer's scaled queries."""
-        queries: list[Tensor] = []
-        self._backend.run(self._plan(list(self._stream({0: ids}, every=False)), queries))
-        return queries
+    def trace(
+        self, ids: Sequence[int], *, every: bool = False, embeddings: Tensor | None = None
+    ) -> tuple[Tensor, Trace]:
+        """Feed the first sequence in one pass, and return its logits with what it showed."""
+        trace, forward = Trace(), self._plan(list(self._stream({0: ids}, every)))
+        return self._backend.run(replace(forward, trace=trace, embeddings=embeddings)), trace
 
     def rewind(self, sequence: int, length: int) -> None:
         owners = self._groups[sequence].owners
@@ -95,7 +95,7 @@ class SharedSession(Session):
             common = 0
             if not every and not len(group.owners) and len(members) == self._sizes[group]:
                 # Prompts often start alike, as with an instruction, and that part is read once.
-                common = _common_start([tokens[member][:-1] for member in members])
+                common = len(common_start([tokens[member][:-1] for member in members]))
             for member in members:
                 ids = tokens[member]
                 start = next_position(group.context) + len(self._fed[member])
@@ -104,7 +104,7 @@ class SharedSession(Session):
                     owner = _EVERYONE if at < common else member
                     yield _Token(group, owner, ids[at], start + at, every or at == len(ids) - 1)
 
-    def _plan(self, tokens: list[_Token], queries: list[Tensor] | None = None) -> Pass:
+    def _plan(self, tokens: list[_Token]) -> Pass:
         stretches, start = [], 0
         for group, members in groupby(tokens, lambda token: token.group):
             new = torch.tensor([token.owner for token in members])
@@ -118,13 +118,12 @@ class SharedSession(Session):
             positions=[token.position for token in tokens],
             stretches=stretches,
             wanted=[at for at, token in enumerate(tokens) if token.wanted],
-            queries=queries,
         )
 
 
-def _common_start(runs: Sequence[Sequence[int]]) -> int:
-    columns = zip(*runs, strict=False)
-    return len(list(takewhile(lambda column: len(set(column)) == 1, columns)))
+def _in_passes(stream: list[_Token]) -> list[list[_Token]]:
+    size = -(-len(stream) // -(-len(stream) // PASS_TOKENS))
+    return [stream[at : at + size] for at in range(0, len(stream), size)]
 
 
 class NativeSession(Session):

@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Sequence
+from contextlib import ExitStack
 from typing import Any
 
 import torch
@@ -60,15 +61,30 @@ class TorchBackend(Backend):
         return self.device
 
     def run(self, forward: Pass) -> Tensor:
-        logits: Tensor = self._model(
-            input_ids=self._tensor(forward.ids)[None],
-            position_ids=self._tensor(forward.positions)[None],
-            logits_to_keep=self._tensor(forward.wanted),
-            use_cache=False,
-            baton_pass=forward,
-            baton_masks={},
-        ).logits
+        embeddings = forward.embeddings
+        if embeddings is None:
+            embeddings = self._model.get_input_embeddings()(self._tensor(forward.ids))
+        with ExitStack() as hooks:
+            if trace := forward.trace:
+
+                def keep_hidden(module: Any, inputs: Any, hidden: Tensor) -> None:
+                    trace.hidden = hidden[0, forward.wanted[-1]]
+
+                hooks.enter_context(self._model.model.norm.register_forward_hook(keep_hidden))
+            logits: Tensor = self._model(
+                inputs_embeds=embeddings.to(self.device, self.dtype)[None],
+                position_ids=self._tensor(forward.positions)[None],
+                logits_to_keep=self._tensor(forward.wanted),
+                use_cache=False,
+                baton_pass=forward,
+                baton_masks={},
+            ).logits
         return logits[0]
+
+    def embedding_tables(self) -> tuple[Tensor, Tensor]:
+        inputs = self._model.get_input_embeddings().weight
+        # The output layer may be prepacked, and then only shows its weights by being run.
+        return inputs, self._model.lm_head(torch.eye(inputs.shape[1]).to(inputs)).T
 
     def export(self, group: Group) -> list[Layer]:
         return [Layer(keys, values) for keys, values in group.rows.values()]
@@ -121,8 +137,8 @@ def _attend(
     **_: Any,
 ) -> tuple[Tensor, None]:
     """Attention of one layer for a whole pass. The arguments are [1, heads, tokens, head_dim]."""
-    if baton_pass.queries is not None:
-        baton_pass.queries.append(query[0] * scaling)
+    if baton_pass.trace:
+        baton_pass.trace.queries.append(query[0] * scaling)
     index, heads, head_dim = module.layer_idx, key.shape[1], key.shape[3]
     outputs = []
     for stretch in baton_pass.stretches:

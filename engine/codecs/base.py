@@ -3,7 +3,7 @@
 import math
 from abc import abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
 import torch
@@ -12,7 +12,7 @@ from torch import Tensor
 from engine.fitting.artefact import Artefact
 from engine.kv.cache import Cache, Layer, PackedLayer
 from engine.kv.rope import Rope
-from protocol.errors import ProtocolError
+from protocol.errors import ProtocolError, TrialError
 from protocol.framing import Record
 from protocol.messages import CacheHeader
 
@@ -30,6 +30,19 @@ class Site:
     artefacts: Mapping[str, Artefact]
     """By digest."""
     attends_packed: bool = False
+
+    @property
+    def dense(self) -> "Site":
+        """For rows that must be worked on before they are attended to."""
+        return replace(self, attends_packed=False)
+
+    def artefact(self, digest: str) -> Artefact:
+        if digest not in self.artefacts:
+            raise TrialError(
+                f"the artefacts' digests differ: the cache was made for {digest:.16}, and this end "
+                f"has {', '.join(self.artefacts) or 'none'}"
+            )
+        return self.artefacts[digest]
 
 
 class Cursor:
@@ -60,6 +73,8 @@ class Cursor:
 
 class Codec(Record):
     name: ClassVar[str]
+    row_by_row: ClassVar[bool] = False
+    """Whether each row is coded by itself, so that heads of any lengths can be laid end to end."""
     registry: ClassVar[dict[str, type["Codec"]]] = {}
 
     def __init_subclass__(cls, **kwargs: Any) -> None:

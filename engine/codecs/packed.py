@@ -12,6 +12,7 @@ from protocol.messages import CacheHeader
 
 class PackedCodec(LayerCodec):
     name = "packed"
+    row_by_row = True
 
     key_bits: PackedBits
     value_bits: PackedBits

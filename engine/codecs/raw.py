@@ -7,6 +7,7 @@ from protocol.messages import CacheHeader
 
 class RawCodec(LayerCodec):
     name = "raw"
+    row_by_row = True
 
     def encode_layer(self, layer: Layer, index: int) -> Piece:
         return layer.keys, layer.values

@@ -2,16 +2,17 @@
 
 import zlib
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 import torch
 from pydantic import ValidationError
 
-from engine.codecs import cachegen, kivi, packed, raw  # noqa: F401 (each registers its codec)
+from engine.codecs import cachegen, kivi, packed, ragged, raw  # noqa: F401 (codecs register)
 from engine.codecs.base import Codec, Cursor, Site
 from engine.codecs.transform import codec as transform  # noqa: F401
 from engine.kv.cache import Cache, PackedCache, PackedLayer
-from protocol.errors import ProtocolError, TrialError, first_fault
+from protocol.errors import ProtocolError, first_fault
 from protocol.messages import CacheChunk, CacheHeader, Message
 
 CHUNK_BYTES = 4 * 2**20
@@ -25,8 +26,6 @@ def warmed_up(site: Site) -> Site:
 
 def cache_messages(cache: Cache, codec: Codec, site: Site) -> Iterator[Message]:
     """Each piece is coded only when its first chunk is due."""
-    if any(layer.bias is not None for layer in cache.layers):
-        raise TrialError(f"the {codec.name} codec cannot carry a cache's attention bias")
     keys = cache.layers[0].keys
     rows = tuple(layer.rows for layer in cache.layers)
     header = CacheHeader(
@@ -38,21 +37,25 @@ def cache_messages(cache: Cache, codec: Codec, site: Site) -> Iterator[Message]:
         heads=keys.shape[0],
         head_dim=keys.shape[2],
         rows=rows,
+        **ragged.header_fields(cache),
         next_position=cache.next_position,
         after_opening=cache.after_opening,
+        holds_question=cache.holds_question,
+        fuser=cache.fuser,
         pieces=codec.count_pieces(rows),
     )
     yield header
     checksum = _checksum(header)
-    for number, piece in enumerate(codec.encode(cache, header, site), start=1):
+    encode = partial(ragged.encode, codec) if header.head_rows else codec.encode
+    for number, piece in enumerate(encode(cache, header, site), start=1):
         joined = torch.cat([array.contiguous().flatten().view(torch.uint8) for array in piece])
         data = joined.cpu().numpy().data
-        for start in range(0, len(data), CHUNK_BYTES):
+        for start in range(0, max(len(data), 1), CHUNK_BYTES):
             chunk = data[start : start + CHUNK_BYTES]
             checksum = zlib.crc32(chunk, checksum)
-            partial = start + CHUNK_BYTES < len(data)
-            more = partial or number < header.pieces
-            yield CacheChunk(more=more, partial=partial, checksum=checksum, buffers=(chunk,))
+            goes_on = start + CHUNK_BYTES < len(data)
+            more = goes_on or number < header.pieces
+            yield CacheChunk(more=more, partial=goes_on, checksum=checksum, buffers=(chunk,))
 
 
 class Arrival:
@@ -67,6 +70,9 @@ class Arrival:
             raise ProtocolError(f"the cache's codec is misset: {first_fault(error)}") from error
         if header.pieces != self._codec.count_pieces(header.rows):
             raise ProtocolError(f"the cache's rows do not make {header.pieces} pieces")
+        self._decode = (
+            partial(ragged.decode, self._codec) if header.head_rows else self._codec.decode
+        )
         self._header = header
         self._site = site
         self._checksum = _checksum(header)
@@ -85,7 +91,7 @@ class Arrival:
         if chunk.partial:
             return None
         piece, self._piece = Cursor(self._piece), bytearray()
-        self._codec.decode(index, piece, header, self._site, self._layers)
+        self._decode(index, piece, header, self._site, self._layers)
         self._pieces_done += 1
         if piece.remaining:
             raise ProtocolError("a cache chunk is too long for the shape in its header")

@@ -10,26 +10,32 @@ import torch
 
 from engine.checkpoint import Checkpoint
 from engine.decoding import Sampler, decode
+from engine.fitting.notebook import Notebook
 from engine.fitting.seeds import SEEDS
 from engine.kv.cache import Cache, Context
 from engine.model import Model
 from engine.text.prompt import Prompt
-from protocol.control import ModelSpec, Style
+from protocol.control import ModelSpec, Passage, Style
 from protocol.errors import InputError
+from protocol.messages import Text
 
 Item = TypeVar("Item")
 
 WINDOW_TOKENS = 512
 _SAMPLE_TOKENS = 128
 _SAMPLE_BATCH = 64
+_MOST_SAMPLED_TOKENS = 16384
 
 
 class Workshop:
+    notebook: Notebook
+    """That of the artefact being fitted."""
+
     def __init__(
         self,
         sender: ModelSpec,
         receiver: ModelSpec,
-        calibration: Sequence[str],
+        calibration: Sequence[Passage],
         report: Callable[[str], None],
     ) -> None:
         self._specs = sender, receiver
@@ -37,10 +43,10 @@ class Workshop:
         self._report = report
         self._models: dict[tuple[ModelSpec, bool], Model] = {}
         self._opening = cache(lambda model: model.extend((), self.prompt.opening))
-        self._checkpoint = Checkpoint(receiver)
-        self.prompt = Prompt(self._checkpoint, Style())
-        self.receiver_shape = self._checkpoint.shape
-        self.has_calibration = bool(calibration)
+        self.receiver_checkpoint = Checkpoint(receiver)
+        self.prompt = Prompt(self.receiver_checkpoint, Style())
+        self.receiver_shape = self.receiver_checkpoint.shape
+        self.conversations = [Text(**each.model_dump()) for each in calibration if each.turns]
         self._sampled = cache(self._sample)
 
     @property
@@ -66,11 +72,17 @@ class Workshop:
         assert isinstance(rows, Cache)
         return tuple(opening), rows
 
-    def windows(self, tokens: int) -> list[list[int]]:
+    def affordable(self, tokens: int) -> int:
+        """Text that the model must write itself is slow to make, so less of it is used."""
+        return tokens if self._calibration else min(tokens, _MOST_SAMPLED_TOKENS)
+
+    def windows(self, tokens: int, size: int = WINDOW_TOKENS) -> list[list[int]]:
         """About this many tokens, taken from each calibration text in turn, or sampled."""
         if not self._calibration:
-            return self._sampled(tokens)
-        texts = [_cut(self._checkpoint.encode(text)) for text in self._calibration]
+            return _cut(self._sampled(tokens), size)
+        texts = [
+            _cut(self.receiver_checkpoint.encode(each.text), size) for each in self._calibration
+        ]
         windows, total = [], 0
         for window in filter(None, chain.from_iterable(zip_longest(*texts))):
             windows.append(window)
@@ -95,7 +107,7 @@ class Workshop:
             self._models[spec, gradients] = Model(spec, gradients)
         return self._models[spec, gradients]
 
-    def _sample(self, tokens: int) -> list[list[int]]:
+    def _sample(self, tokens: int) -> list[int]:
         """Text that the receiver's model writes itself, from openings of many kinds."""
         model, generator = self.receiver, torch.Generator().manual_seed(0)
         opening = self._opening(model)
@@ -109,8 +121,8 @@ class Workshop:
                 written = sum(map(len, texts)) + sum(len(writer.tokens) for writer in writers)
                 self._report(f"writing calibration text: {written:,} of {tokens:,} tokens")
             texts += [seed + writer.tokens for seed, writer in zip(prompts, writers, strict=True)]
-        return _cut(list(chain.from_iterable(texts)))
+        return list(chain.from_iterable(texts))
 
 
-def _cut(ids: list[int]) -> list[list[int]]:
-    return [ids[start : start + WINDOW_TOKENS] for start in range(0, len(ids), WINDOW_TOKENS)]
+def _cut(ids: list[int], size: int) -> list[list[int]]:
+    return [ids[start : start + size] for start in range(0, len(ids), size)]

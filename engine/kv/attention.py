@@ -10,6 +10,24 @@ from engine.kv.cache import Cache, Context
 from engine.model import Model
 
 
+def attention_weights(queries: Tensor, keys: Sequence[Tensor], causal: bool = True) -> Tensor:
+    """[kv_heads, group, tokens, rows], for scaled queries and keys laid end to end.
+
+    If `causal`, the last keys are the queries' own.
+    """
+    joined, tokens = torch.cat(list(keys), 1).float(), queries.shape[1]
+    heads, rows, head_dim = joined.shape
+    logits = queries.float().reshape(heads, -1, head_dim) @ joined.mT
+    logits = logits.unflatten(1, (-1, tokens))
+    if causal:
+        logits[..., rows - tokens :] += logits.new_full((tokens, tokens), -torch.inf).triu(1)
+    return logits.softmax(-1)
+
+
+def keys_of(context: Context, layer: int) -> list[Tensor]:
+    return [part.layers[layer].keys for part in context if isinstance(part, Cache)]
+
+
 def attention_received(
     model: Model, context: Context, lead: Sequence[int], ids: Sequence[int]
 ) -> list[Tensor]:
@@ -17,14 +35,10 @@ def attention_received(
 
     The softmax is over that part alone, and the mean is over the tokens and each head's group.
     """
-    cache = context[-1]
-    assert isinstance(cache, Cache)
-    received = []
-    for layer, queries in zip(cache.layers, model.queries(context, [*lead, *ids]), strict=True):
-        heads, _, head_dim = layer.keys.shape
-        grouped = queries[:, len(lead) :].float().reshape(heads, -1, head_dim)
-        received.append((grouped @ layer.keys.float().mT).softmax(-1).mean(1))
-    return received
+    return [
+        attention_weights(queries[:, len(lead) :], keys_of(context[-1:], at), False).mean((1, 2))
+        for at, queries in enumerate(model.observe(context, [*lead, *ids]).queries)
+    ]
 
 
 def pooled(scores: Tensor, kernel: int, window: int) -> Tensor:

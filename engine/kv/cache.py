@@ -4,9 +4,11 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Self
 
+import torch
 from torch import Tensor
 
 from engine.kv.affine import Packed
+from engine.text.script import Script
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,6 +40,13 @@ class Layer:
 
         return replace(self, positions=spread(other.positions), origins=spread(other.origins))
 
+    @property
+    def real(self) -> Tensor:
+        """bool [kv_heads, rows]: false for the padding of a head that is shorter than others."""
+        if self.bias is None:
+            return self.keys.new_ones(self.keys.shape[:2], dtype=torch.bool)
+        return self.bias > -torch.inf
+
     def take(self, rows: Tensor) -> "Layer":
         """The given rows, [kv_heads, kept], of each head."""
         rows = rows.to(self.keys.device)
@@ -54,6 +63,17 @@ class Layer:
             pick(self.origins),
         )
 
+    def where(self, kept: Tensor) -> "Layer":
+        """The rows that a mask [kv_heads, rows] keeps. Heads with fewer are padded."""
+        first = (~kept).argsort(stable=True)[:, : max(int(kept.sum(1).max()), 1)]
+        bias = self.keys.new_zeros(kept.shape) if self.bias is None else self.bias
+        return replace(self, bias=bias.masked_fill(~kept, -torch.inf)).take(first)
+
+    def followed_by(self, later: "Layer") -> "Layer":
+        pairs = zip(vars(self).values(), vars(later).values(), strict=True)
+        keys, values, *tables = (a if a is None else torch.cat([a, b], 1) for a, b in pairs)
+        return Layer(keys, values, *tables)
+
 
 @dataclass(frozen=True, eq=False)
 class Cache:
@@ -66,9 +86,31 @@ class Cache:
     """Of the model that can read it."""
     after_opening: bool = True
     """Whether the receiver puts its prompt's opening rows in front of these."""
+    holds_question: bool = False
+    """Whether the question has been read into it."""
+    fuser: str = ""
+    """The digest of an artefact by which the receiver adds it to its own cache of the text."""
+    script: Script | None = None
+    """What was read to make it. Only the sender knows it."""
 
     def with_layers(self, layers: Iterable[Layer]) -> Self:
         return replace(self, layers=tuple(layers))
+
+    def numbered(self, first: int) -> Self:
+        """Rows just read, marked with their positions, as the text's tokens from `first` on."""
+        heads, rows, _ = (keys := self.layers[0].keys).shape
+        count = torch.arange(rows, device=keys.device).expand(heads, rows)
+        tables = {"origins": count + first, "positions": count + self.next_position - rows}
+        return self.with_layers(replace(layer, **tables) for layer in self.layers)
+
+    def followed_by(self, later: "Cache") -> Self:
+        layers = map(Layer.followed_by, self.layers, later.layers)
+        return replace(self.with_layers(layers), next_position=later.next_position)
+
+    @property
+    def mean_rows(self) -> float:
+        """For each head, without padding."""
+        return sum(int(each.real.sum()) / len(each.keys) for each in self.layers) / len(self.layers)
 
     @property
     def nbytes(self) -> int:

@@ -1,6 +1,5 @@
 """A cache as one vector for each token and layer, free of position."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 
 import torch
@@ -36,14 +35,18 @@ def head_vectors(cache: Cache, rope: Rope, rows: slice = slice(None)) -> Tensor:
     return torch.cat(halves)
 
 
-def put_head_vectors(
-    vectors: Tensor, at: Tensor, rope: Rope, layers: Sequence[Layer], rows: slice
-) -> None:
-    """The inverse of `head_vectors`: write the tokens at these positions into these rows."""
-    halves = vectors.unflatten(0, (len(layers), 2, -1))
-    rotated = rope.rotate_layers(halves[:, 0], at)
-    for layer, keys, values in zip(layers, rotated, halves[:, 1], strict=True):
-        layer.keys[:, rows], layer.values[:, rows] = keys, values
+def from_head_vectors(vectors: Tensor, at: Tensor, rope: Rope) -> list[Layer]:
+    """The inverse of `head_vectors`, for tokens at the given positions."""
+    halves = vectors.unflatten(0, (2 * len(rope.rotated_layers), -1)).unbind()
+    rotated = rope.rotate_layers(halves[::2], at)
+    return [Layer(k.to(v.dtype), v) for k, v in zip(rotated, halves[1::2], strict=True)]
+
+
+def token_ids(cache: Cache) -> Tensor:
+    """Each row's token, or -1 for a row that stands for none."""
+    origins = cache.layers[0].origins
+    assert cache.script is not None and origins is not None
+    return torch.tensor([*cache.script.ids, -1])[origins[0].cpu().clamp_max(len(cache.script))]
 
 
 def positions(cache: Cache) -> Tensor:

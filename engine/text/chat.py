@@ -4,7 +4,13 @@ import re
 from collections.abc import Sequence
 from datetime import date
 
+from jinja2 import TemplateError
+
 from engine.checkpoint import Checkpoint
+from engine.text.script import Script, Token, common_start, spoken
+from protocol.conversation import Speaker, label, turns_of
+from protocol.errors import TrialError
+from protocol.messages import Text
 
 # Stands for a message while the template is rendered. It is from Unicode's private use area.
 _SLOT = "\ue000"
@@ -20,23 +26,51 @@ class Chat:
     same tokens whether it is read as text or arrives as a cache.
     """
 
-    def __init__(self, checkpoint: Checkpoint, examples: Sequence[tuple[str, str]] = ()) -> None:
+    def __init__(
+        self,
+        checkpoint: Checkpoint,
+        examples: Sequence[tuple[str, str]] = (),
+        first_speakers: Sequence[Speaker] = (),
+    ) -> None:
+        """Given who may open a conversation, one of those can stand in place of a text."""
         self._checkpoint = checkpoint
+        self._converses = bool(first_speakers)
         texts = [text for example in examples for text in example]
-        *between, closing = self._render(len(texts) + 1).split(_SLOT)
+        pair: list[Speaker] = ["user", "assistant"]
+        *between, closing = self._render([*pair * len(examples), "user"])
         if closing.rstrip().endswith(_THINK):  # Some templates always open a thought.
             closing += f"{_END_THINK}\n\n"
-        self.opening: list[int] = []
-        """Everything before the last user turn's text."""
+        self._before_text: list[int] = []
         for template, text in zip(between, [*texts, ""], strict=True):
-            self.opening += self._encode_template(template) + checkpoint.encode(text)
-        self.closing = self._encode_template(closing)
+            self._before_text += self._encode_template(template) + checkpoint.encode(text)
+        starts = [self._render([first, *["user"] * (first != "user")]) for first in first_speakers]
+        self.opening = common_start(
+            [self._before_text, *(self._encode_template(start[0]) for start in starts)]
+        )
+        """All that comes first, whichever text or conversation follows."""
+        self.turn_end = self._encode_template(closing)
         """From the end of the last user turn to the start of the reply."""
+        self.closing = list(self.turn_end)
+        """The same, with any words that the reply is made to start with."""
         self.end_tokens = checkpoint.end_tokens
+
+    def script(self, source: Text) -> Script:
+        """What follows the opening. A conversation ends with the start of another user turn."""
+        if source.turns:
+            tokens = self._converse(source)
+        else:
+            ending = self._checkpoint.encode("\n\n") if self._converses and source.text else []
+            text = spoken(self._checkpoint, source.text, "user")
+            tokens = [*map(Token, self._before_text), *text, *map(Token, ending)]
+        return Script(source, tuple(tokens[len(self.opening) :]))
 
     def request(self, text: str) -> list[int]:
         """The last words of the user's turn, and all that comes before the reply."""
         return self._checkpoint.encode(text) + self.closing
+
+    def paragraph(self, text: str) -> str:
+        """The text, set apart from the script that it follows."""
+        return text if self._converses else f"\n\n{text}"
 
     def read(self, tokens: Sequence[int]) -> str:
         """What a reply says outside its thoughts, finished or not."""
@@ -44,19 +78,35 @@ class Chat:
         reply = self._checkpoint.decode(shown)
         return reply.rpartition(_END_THINK)[2].partition(_THINK)[0].strip()
 
-    def _render(self, turns: int) -> str:
-        tokenizer = self._checkpoint.tokenizer
+    def _converse(self, source: Text) -> list[Token]:
+        turns = turns_of(source.text, source.turns)
+        first, *between, _ = self._render([*(turn.speaker for turn in turns), "user"])
+        tokens = list(map(Token, self._encode_template(first)))
+        for number, ((speaker, text), template) in enumerate(zip(turns, between, strict=True)):
+            tokens += spoken(self._checkpoint, text, speaker, number)
+            ids = self._encode_template(template)
+            tokens += [Token(id, "\n" * (at == 0), None, number) for at, id in enumerate(ids)]
+        return tokens
+
+    def _render(self, speakers: Sequence[Speaker]) -> list[str]:
+        """The template's own text before, between and after these turns."""
+        tokenizer, name = self._checkpoint.tokenizer, self._checkpoint.name
         if not tokenizer.chat_template:
-            return (tokenizer.bos_token or "") + f"{_SLOT}\n\n" * turns
-        roles = ("user", "assistant")
-        rendered: str = tokenizer.apply_chat_template(
-            [{"role": roles[turn % 2], "content": _SLOT} for turn in range(turns)],
-            chat_template=_TODAY.sub(_fixed_day, tokenizer.get_chat_template()),
-            tokenize=False,
-            add_generation_prompt=True,
-            enable_thinking=False,
-        )
-        return rendered
+            turns = (f"{label(each) * self._converses}{_SLOT}\n\n" for each in speakers)
+            return f"{tokenizer.bos_token or ''}{''.join(turns)}".split(_SLOT)
+        try:
+            rendered: str = tokenizer.apply_chat_template(
+                [{"role": speaker, "content": _SLOT} for speaker in speakers],
+                chat_template=_TODAY.sub(_fixed_day, tokenizer.get_chat_template()),
+                tokenize=False,
+                add_generation_prompt=True,
+                enable_thinking=False,
+            )
+        except TemplateError as error:
+            raise TrialError(f"the chat template of {name} refuses the turns: {error}") from error
+        if rendered.count(_SLOT) != len(speakers):
+            raise TrialError(f"the chat template of {name} does not show each turn once")
+        return rendered.split(_SLOT)
 
     def _encode_template(self, text: str) -> list[int]:
         encoded = self._checkpoint.tokenizer(

@@ -8,7 +8,8 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from protocol.control import Fact
-from protocol.messages import Answer, Message
+from protocol.conversation import Outline
+from protocol.messages import Answer, CacheHeader, Message
 
 if TYPE_CHECKING:
     from engine.kv.cache import Cache, PackedCache
@@ -20,8 +21,10 @@ class Material:
     """All that one question's answer may draw on. The text is read after the cache."""
 
     cache: Cache | PackedCache | None = None
-    after_opening: bool = True
+    header: CacheHeader | None = None
+    """Says how the cache is to be used."""
     text: str = ""
+    turns: Outline = ()
     answer: Answer | None = None
     facts: dict[str, Fact] = field(default_factory=dict, compare=False)
     """For the transcript."""

@@ -15,8 +15,8 @@ class CacheReader(Reader):
     def read(self, message: CacheHeader | CacheChunk) -> None:
         if isinstance(message, CacheHeader):
             self._check(message)
-            self._after_opening = message.after_opening
-            self._arrival = Arrival(message, self.bench.site)
+            self._header, site = message, self.bench.site
+            self._arrival = Arrival(message, site.dense if message.fuser else site)
         elif self._arrival is None or self._cache is not None:
             raise ProtocolError("a cache chunk arrived outside a cache transfer")
         else:
@@ -25,15 +25,18 @@ class CacheReader(Reader):
     def contribute(self, material: Material) -> None:
         if self._cache is None:
             raise ProtocolError("the cache is cut short: its last chunks never arrived")
-        material.cache, material.after_opening = self._cache, self._after_opening
+        material.cache, material.header = self._cache, self._header
         material.facts["attention"] = "packed" if isinstance(self._cache, PackedCache) else "dense"
 
     def _check(self, header: CacheHeader) -> None:
         own = self.bench.model.checkpoint
-        check_fingerprint(header.fingerprint, own.name, own.fingerprint)
-        shape = Shape(len(header.rows), header.heads, header.head_dim)
-        if shape != own.shape:
-            raise ProtocolError(f"the cache has {shape}, but {own.name} has {own.shape}")
+        reader, expected = own.name, own.shape
+        if header.fuser:
+            reader, expected = "the fuser", self.bench.fuser(header.fuser).source_shape
+        else:
+            check_fingerprint(header.fingerprint, own.name, own.fingerprint)
+        if (shape := Shape(len(header.rows), header.heads, header.head_dim)) != expected:
+            raise ProtocolError(f"the cache has {shape}, but {reader} has {expected}")
         if max(header.rows) > header.next_position:
             raise ProtocolError(
                 f"the cache has {max(header.rows):,} rows, but ends at position "

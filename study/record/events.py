@@ -4,7 +4,17 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from protocol.control import ArtefactInfo, Kept, Note, Ready, ReceiverSetup, Stop, Work
+from protocol.control import (
+    ArtefactInfo,
+    Held,
+    Kept,
+    Note,
+    Ready,
+    ReceiverSetup,
+    Stop,
+    Tokens,
+    Work,
+)
 from protocol.framing import Record
 from protocol.messages import Role
 from protocol.order import Caps
@@ -76,6 +86,7 @@ class DocumentStarted(_Event):
     bytes: int
     questions: tuple[Question, ...]
     metric: Metric
+    conversation: Tokens | None = None
 
 
 class TrialStarted(_Event):
@@ -115,6 +126,13 @@ class Noted(_Event):
     question: int | None = None
     notes: tuple[Note, ...] = ()
     kept: Kept | None = None
+
+
+class Evicted(_Event):
+    """The latest trial's sender has read a conversation this far."""
+
+    event: Literal["evicted"] = "evicted"
+    held: Held
 
 
 class FirstToken(_Event):
@@ -170,6 +188,7 @@ Event = Annotated[
     | QuestionPosed
     | Crossed
     | Noted
+    | Evicted
     | FirstToken
     | Drafted
     | TrialFinished

@@ -1,7 +1,7 @@
 """Folding a run's events into the numbers of each trial. It keeps no answers."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Self
@@ -28,6 +28,8 @@ class Trial:
     first_token: events.FirstToken | None = None
     sums: dict[str, tuple[float, int]] = field(default_factory=dict)
     """For each score and for `kl`, a total and what it is to be divided by."""
+    measures: dict[str, float] = field(default_factory=dict)
+    """What its steps measured of themselves."""
     error: str | None = None
     """Of the first question that failed."""
     _timed: tuple[Conditions, Numbers] | None = None
@@ -55,14 +57,17 @@ class Trial:
             seconds = work.read_s, work.blind_s, work.live_s, message.taking_s
             self.hops.append(Hop(message.down, message.bytes, *seconds))
 
-    def finish(self, outcomes: tuple[Outcome, ...]) -> None:
+    def finish(self, outcomes: tuple[Outcome, ...], on_topic: Sequence[bool]) -> None:
         self.counts["questions"] = len(outcomes)
         self.counts["failed"] = sum(outcome.error is not None for outcome in outcomes)
         self.counts["cut_off"] = sum(outcome.stop == "length" for outcome in outcomes)
         self.error = next((each.error for each in outcomes if each.error is not None), None)
-        scored = [outcome.scores for outcome in outcomes if outcome.scores]
+        judged = [(each.scores, apart) for each, apart in zip(outcomes, on_topic, strict=True)]
+        scored = [scores for scores, apart in judged if scores and not apart]
         for name in SCORES:
             self.sums[name] = sum(getattr(scores, name) for scores in scored), len(scored)
+        topics = [scores.contains for scores, apart in judged if scores and apart]
+        self.sums["topic"] = sum(topics), len(topics)
         self.sums["kl"] = (
             sum((outcome.kl or 0) * outcome.kl_tokens for outcome in outcomes),
             sum(outcome.kl_tokens for outcome in outcomes),
@@ -117,11 +122,15 @@ class Ledger:
                 self.current = self._open[event.document, event.method] = Trial(
                     self.document.tokens
                 )
+            case events.Noted():
+                for note in event.notes:
+                    self.current.measures |= note.measures
             case events.FirstToken():
                 self.current.first_token = event
             case events.TrialFinished():
                 trial = self._open.pop((event.document, event.method))
-                trial.finish(event.outcomes)
+                assert self.document is not None
+                trial.finish(event.outcomes, [each.topic for each in self.document.questions])
                 self.finished[event.method][event.document] = trial
             case events.RunEnded():
                 self.end = event

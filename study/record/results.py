@@ -15,7 +15,7 @@ from study.statistics import Interval, pooled_mean
 from study.timeline import Conditions, Numbers
 
 BASELINE = "text"
-MEANS = (*SCORES, "kl")
+MEANS = (*SCORES, "topic", "kl")
 _COUNTS = ("questions", "failed", "cut_off", "bytes_down", "bytes_up", "lookups", "fetched_bytes")
 
 
@@ -32,6 +32,7 @@ class Standing(Record):
     f1: float | None
     contains: float | None
     score: float | None
+    topic: float | None
     kl: float | None
     bytes_down: int
     bytes_up: int
@@ -47,6 +48,8 @@ class MethodResult(Standing):
     intervals: dict[str, Interval]
     versus_text: dict[str, Interval]
     """Paired differences from `text`, on the documents that both finished without a failure."""
+    measures: dict[str, Interval]
+    """What its steps measured of themselves, as means over documents."""
 
 
 class Row(TypedDict):
@@ -107,7 +110,12 @@ def summarise(ledger: Ledger, given: Conditions | None = None) -> list[MethodRes
         if info.asked_for:
             totals = standing(ledger, method, given).model_dump()
             results.append(
-                MethodResult(**totals, intervals=_intervals(own), versus_text=_intervals(paired))
+                MethodResult(
+                    **totals,
+                    intervals=_intervals(own),
+                    versus_text=_intervals(paired),
+                    measures=_measures([trial.measures for _, trial in trials]),
+                )
             )
     return results
 
@@ -128,6 +136,11 @@ def _mean(sums: list[tuple[float, int]]) -> float | None:
 def _intervals(sums: dict[str, list[tuple[float, int]]]) -> dict[str, Interval]:
     found = {name: pooled_mean(*zip(*pairs, strict=True)) for name, pairs in sums.items() if pairs}
     return {name: interval for name, interval in found.items() if interval}
+
+
+def _measures(by_trial: list[dict[str, float]]) -> dict[str, Interval]:
+    names = sorted({name for measures in by_trial for name in measures})
+    return _intervals({n: [(each[n], 1) for each in by_trial if n in each] for n in names})
 
 
 def result_rows(ledger: Ledger, finished: events.TrialFinished) -> Iterator[Row]:

@@ -2,47 +2,73 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
+from dataclasses import dataclass, field
 from typing import Any
 
 from study.record import events
 from study.record.events import Event
+from study.record.strips import key_tokens
 
-Sent = dict[int | None, list[str]]
-"""What was sent for each question, and under None what was sent for all."""
+
+@dataclass
+class _UnderWay:
+    sent: dict[int | None, list[str]] = field(default_factory=lambda: defaultdict(list))
+    """What was sent for each question, and under None what was sent for all."""
+    strips: dict[int, str] = field(default_factory=dict)
+    """What was held of a conversation, by how many tokens had been read."""
 
 
 def collect_answers(stream: Iterable[Event]) -> list[dict[str, Any]]:
     documents: dict[int, dict[str, Any]] = {}
-    under_way: dict[int, Sent] = {}
-    sent: Sent = defaultdict(list)
+    under_way: dict[int, _UnderWay] = {}
+    trial = _UnderWay()
     for event in stream:
         match event:
             case events.Crossed(down=True, progress=None):
-                sent[event.question].append(event.preview)
+                trial.sent[event.question].append(event.preview)
             case events.Noted() if event.kept:
-                sent[event.question].append(event.kept.text)
+                trial.sent[event.question].append(event.kept.text)
+                if (held := event.kept.held) and not event.question:
+                    trial.strips[len(held.shares)] = held.shares
+            case events.Evicted(held=held):
+                trial.strips[len(held.shares)] = held.shares
             case events.DocumentStarted():
-                questions = [[each.ask, each.answers] for each in event.questions]
-                fresh = {"title": event.title, "questions": questions, "trials": {}}
-                documents.setdefault(event.document, fresh)
+                documents.setdefault(event.document, _document(event))
             case events.TrialStarted():
-                sent = under_way[event.method] = defaultdict(list)
+                trial = under_way[event.method] = _UnderWay()
             case events.TrialFinished():
-                documents[event.document]["trials"][event.method] = _trial(
-                    event, under_way[event.method]
-                )
+                done = _trial(event, under_way[event.method])
+                documents[event.document]["trials"][event.method] = done
     return [documents[number] for number in sorted(documents)]
 
 
-def _trial(finished: events.TrialFinished, sent: Sent) -> dict[str, Any]:
+def _document(started: events.DocumentStarted) -> dict[str, Any]:
+    conversation = None
+    if tokens := started.conversation:
+        keys = [key_tokens(tokens, each.answers or ()) for each in started.questions]
+        conversation = {**tokens.model_dump(), "keys": keys}
+    questions = [[each.ask, each.answers] for each in started.questions]
+    return {
+        "title": started.title,
+        "questions": questions,
+        "conversation": conversation,
+        "trials": {},
+    }
+
+
+def _trial(finished: events.TrialFinished, trial: _UnderWay) -> dict[str, Any]:
     rows = [
         [
             outcome.answer,
             outcome.error,
             outcome.scores and outcome.scores.contains,
             outcome.survived,
-            "\n\n".join(sent[question]),
+            "\n\n".join(trial.sent[question]),
         ]
         for question, outcome in enumerate(finished.outcomes)
     ]
-    return {"sent": "\n\n".join(sent[None]), "rows": rows}
+    return {
+        "sent": "\n\n".join(trial.sent[None]),
+        "rows": rows,
+        "strips": list(trial.strips.values()),
+    }

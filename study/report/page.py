@@ -26,11 +26,13 @@ def render_page(assessment: Assessment, verdict: Verdict, answers: list[dict[str
         loader=PackageLoader("study.report"), autoescape=True, undefined=StrictUndefined
     )
     templates.filters |= {"bytes": format_bytes, "seconds": format_seconds}
+    measures = sorted({name for result in assessment.results for name in result.measures})
     methods = enumerate(assessment.ledger.start.methods)
     return templates.get_template("report.html").render(
         assessment=assessment,
         ledger=assessment.ledger,
         verdict=verdict,
+        measures=measures + ["topic"] * any(each.topic is not None for each in assessment.results),
         case=CASES[assessment.given.case],
         bytes_per_question=bytes_per_question,
         vega=re.sub(r"<(?=/script|!--)", r"\\x3c", vl_convert.javascript_bundle(), flags=re.I),

@@ -7,7 +7,7 @@ from pydantic import Field, model_validator
 from protocol.control import BackendName, DtypeName
 from protocol.framing import Record
 from study.link import Link
-from study.tasks.layouts import Filled
+from study.tasks.files import Filled
 from study.tasks.task import Task
 
 

@@ -6,9 +6,14 @@ import json
 import re
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Annotated, Any, NamedTuple, TypeVar
 
-from protocol.errors import InputError
+from pydantic import BaseModel, StringConstraints, ValidationError
+
+from protocol.errors import InputError, first_fault
+
+Layout = TypeVar("Layout", bound=BaseModel)
+Filled = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
 
 MAX_FILE_BYTES = 2**30
 _DELIMITERS = ",\t;|"
@@ -54,6 +59,13 @@ def read_rows(path: Path) -> list[Row]:
     if not rows:
         raise InputError(f"{path} holds no rows")
     return rows
+
+
+def parse_row(layout: type[Layout], row: Row) -> Layout:
+    try:
+        return layout.model_validate(row.fields)
+    except ValidationError as error:
+        raise InputError(f"{row.place}: {first_fault(error)}") from error
 
 
 def _json_rows(text: str, path: Path) -> Iterator[Row]:
@@ -116,7 +128,7 @@ def _find_header(text: str, path: Path) -> tuple[str, int, list[str]]:
     for delimiter in _DELIMITERS:
         reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
         for _, cells in zip(range(_HEADER_SEARCH_ROWS), reader, strict=False):
-            if {"question", "context"} & set(names := list(map(_usual_name, cells))):
+            if {"question", "context", "message_id"} & set(names := list(map(_usual_name, cells))):
                 headers.append((delimiter, reader.line_num, names))
     if not headers:
         raise InputError(f"{path} is neither JSON nor a table with a `question` heading")

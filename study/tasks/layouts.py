@@ -1,4 +1,4 @@
-"""The layouts of task files: our own rows, SQuAD, HotpotQA, LongBench and RULER."""
+"""The layouts of task files: our own rows, SQuAD, HotpotQA, LongBench, RULER and OASST."""
 
 import ast
 import json
@@ -6,17 +6,16 @@ import re
 from collections.abc import Callable, Iterator
 from difflib import get_close_matches
 from pathlib import Path
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any
 
-from pydantic import BaseModel, BeforeValidator, Field, StringConstraints, ValidationError
+from pydantic import BaseModel, BeforeValidator, Field
 
-from protocol.errors import InputError, first_fault
+from protocol.errors import InputError
 from study.scores import Metric
+from study.tasks import oasst
 from study.tasks.document import Document, Question, merged
-from study.tasks.files import Row, read_rows
-
-Layout = TypeVar("Layout", bound=BaseModel)
-Filled = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
+from study.tasks.files import Filled, Row, parse_row, read_rows
+from study.tasks.messages import Messages, conversation
 
 _LONGBENCH_METRICS: dict[str, Metric] = {
     **dict.fromkeys(("narrativeqa", "qasper", "hotpotqa", "2wikimqa", "musique"), "f1"),
@@ -33,12 +32,16 @@ _RULER_ANSWER_PREFIX = re.compile(r"(?<=\?)\s*The special magic .*|\s*Answer:.*"
 
 def read_documents(path: Path) -> list[Document]:
     rows = read_rows(path)
+    if oasst.is_export(rows[0]):
+        return list(oasst.threads(rows))
     parse = _layout_of(rows[0])
     return list(merged(document for row in rows for document in parse(row)))
 
 
 def read_questions(path: Path) -> tuple[Question, ...]:
-    return tuple(_parse(_Asked, row).as_question() for row in _checked_for_typos(read_rows(path)))
+    return tuple(
+        parse_row(_Asked, row).as_question() for row in _checked_for_typos(read_rows(path))
+    )
 
 
 def as_answers(value: Any) -> Any:
@@ -82,13 +85,6 @@ def _checked_for_typos(rows: list[Row]) -> list[Row]:
     return rows
 
 
-def _parse(layout: type[Layout], row: Row) -> Layout:
-    try:
-        return layout.model_validate(row.fields)
-    except ValidationError as error:
-        raise InputError(f"{row.place}: {first_fault(error)}") from error
-
-
 class _Asked(BaseModel):
     question: Filled
     answers: Answers = None
@@ -103,11 +99,31 @@ class _Context(BaseModel):
 
 
 def _own(row: Row) -> Iterator[Document]:
-    own = _parse(_Context, row)
+    if row.fields.get("messages"):
+        yield _conversation(row)
+        return
+    own = parse_row(_Context, row)
     # Calibration text has no questions.
     is_asked = not row.fields.keys().isdisjoint(_Asked.model_fields)
-    questions = (_parse(_Asked, row).as_question(),) if is_asked else ()
+    questions = (parse_row(_Asked, row).as_question(),) if is_asked else ()
     yield Document(own.context, questions, own.title or "")
+
+
+class _Conversation(BaseModel):
+    messages: Messages
+    title: str | None = None
+    answers: Answers = None
+
+
+def _conversation(row: Row) -> Document:
+    if row.fields.get("context"):
+        raise InputError(f"{row.place}: expected `context` or `messages`, not both")
+    own = parse_row(_Conversation, row)
+    asked = [parse_row(_Asked, row).as_question()] if "question" in row.fields else []
+    document = conversation(own.messages, asked, own.title or "", own.answers)
+    if own.answers and not document.questions[0].answers:
+        raise InputError(f"{row.place}: there are `answers`, but no `question` or last user turn")
+    return document
 
 
 class _SquadAnswer(BaseModel):
@@ -134,7 +150,7 @@ class _Squad(BaseModel):
 
 
 def _squad(row: Row) -> Iterator[Document]:
-    articles = _parse(_Squad, row).data
+    articles = parse_row(_Squad, row).data
     asked = (qa for article in articles for each in article.paragraphs for qa in each.qas)
     is_second_version = any(not qa.answers for qa in asked)
     for article in articles:
@@ -152,7 +168,7 @@ class _Hotpot(_Asked):
 
 
 def _hotpot(row: Row) -> Iterator[Document]:
-    item = _parse(_Hotpot, row)
+    item = parse_row(_Hotpot, row)
     text = "\n\n".join(f"{title}\n{''.join(sentences)}" for title, sentences in item.context)
     yield Document(text, (item.as_question(),), metric="hotpot_f1", may_be_yes_or_no=True)
 
@@ -165,7 +181,7 @@ class _LongBench(BaseModel):
 
 
 def _longbench(row: Row) -> Iterator[Document]:
-    item = _parse(_LongBench, row)
+    item = parse_row(_LongBench, row)
     metric = _LONGBENCH_METRICS.get(item.dataset.removesuffix("_e"))
     if metric is None:
         raise InputError(
@@ -183,7 +199,7 @@ class _Ruler(BaseModel):
 
 
 def _ruler(row: Row) -> Iterator[Document]:
-    item = _parse(_Ruler, row)
+    item = parse_row(_Ruler, row)
     if not (turns := list(_RULER_QUESTION.finditer(item.input))):
         raise InputError(f"{row.place}: `input` does not end with one of RULER's questions")
     text, ask = item.input[: turns[-1].start()].strip(), item.input[turns[-1].end() :]

@@ -22,6 +22,13 @@ def answering_style(
         style = Style(instruction=f'{lead}, or with "unanswerable" if it does not say.')
     elif any(document.may_be_yes_or_no for document in documents):
         style = Style(instruction=f"{lead}, or with yes or no.")
+    first_speakers = sorted({document.turns[0][0] for document in documents if document.turns})
+    if first_speakers:  # A callback is a turn like any other.
+        scored = any(each.answers is not None for d in documents for each in d.questions)
+        style = Style(instruction="", quoted=scored)
     if instruction:  # It may not want a short phrase.
         style = Style(instruction=instruction, quoted=False)
-    return style.model_copy(update={"answer_tokens": answer_tokens or style.answer_tokens})
+    limit = answer_tokens or style.answer_tokens
+    return style.model_copy(
+        update={"answer_tokens": limit, "first_speakers": tuple(first_speakers)}
+    )

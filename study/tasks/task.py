@@ -9,9 +9,11 @@ from pydantic import BeforeValidator, Field, NonNegativeInt, model_validator
 
 from protocol.errors import InputError
 from protocol.framing import Record
+from study.tasks.callbacks.generate import MOST_FACTS, generate_callbacks
 from study.tasks.document import Document, Question
-from study.tasks.files import read_text
-from study.tasks.layouts import Answers, Filled, read_documents, read_questions
+from study.tasks.files import Filled, read_text
+from study.tasks.layouts import Answers, read_documents, read_questions
+from study.tasks.messages import Messages, conversation
 from study.tasks.needles import Haystack, Kind, generate_needles
 
 MAX_DOCUMENT_BYTES = 16 * 2**20
@@ -30,17 +32,25 @@ Count = Annotated[int, BeforeValidator(_whole), Field(ge=1, le=10**6)]
 _KEYS_BY_SOURCE = {
     "text": {"questions", "questions_file"},
     "document": {"questions", "questions_file"},
-    "file": {"documents"},
-    "generate": {
-        *("documents", "tokens", "seed", "haystack"),
-        *("key", "value", "keys", "values_per_key"),
-    },
+    "messages": {"questions", "questions_file"},
+    "file": {"documents", "skip"},
+    "generate": {"documents", "tokens", "seed"},
 }
+_KEYS_BY_GENERATOR = {
+    "needles": {"haystack", "key", "value", "keys", "values_per_key"},
+    "callbacks": {"facts"},
+}
+_GENERATORS: dict[str, Callable[..., Document]] = {
+    "needles": generate_needles,
+    "callbacks": generate_callbacks,
+}
+_USUAL_TOKENS = {"needles": 2000, "callbacks": 1024}
 
 
 class InlineQuestion(Record):
     ask: Filled
     answers: Answers = None
+    topic: bool = False
 
     @model_validator(mode="before")
     @classmethod
@@ -55,22 +65,25 @@ class InlineQuestion(Record):
 class Task(Record):
     text: Filled | None = None
     document: Path | None = None
+    messages: Messages | None = None
     questions: tuple[InlineQuestion, ...] = ()
     questions_file: Path | None = None
     """Where `questions:` names a file."""
 
     file: Path | None = None
+    skip: NonNegativeInt = 0
     documents: Count | None = None
     questions_per_document: Count | None = None
 
-    generate: Literal["needles"] | None = None
-    tokens: Count = 2000
+    generate: Literal["needles", "callbacks"] | None = None
+    tokens: Count | None = None
     seed: NonNegativeInt = 0
     haystack: Haystack = "noise"
     key: Kind = "word"
     value: Kind = "number"
     keys: Annotated[int, Field(ge=1, le=1000)] = 4
     values_per_key: Annotated[int, Field(ge=1, le=100)] = 1
+    facts: Annotated[int, Field(ge=1, le=MOST_FACTS)] = 6
 
     @model_validator(mode="before")
     @classmethod
@@ -89,8 +102,10 @@ class Task(Record):
         if len(sources) != 1:
             found = f", not {' and '.join(sources)}" if sources else ""
             raise ValueError(f"expected one of {', '.join(_KEYS_BY_SOURCE)}{found}")
-        if idle := given - {*sources, *_KEYS_BY_SOURCE[sources[0]], "questions_per_document"}:
-            raise ValueError(f"`{min(idle).removesuffix('_file')}` does not go with `{sources[0]}`")
+        allowed = _KEYS_BY_SOURCE[sources[0]] | _KEYS_BY_GENERATOR.get(self.generate or "", set())
+        if idle := given - {*sources, *allowed, "questions_per_document"}:
+            source = self.generate or sources[0]
+            raise ValueError(f"`{min(idle).removesuffix('_file')}` does not go with `{source}`")
         return self
 
     def load(self, count_tokens: TokenCounter) -> list[Document]:
@@ -107,18 +122,22 @@ class Task(Record):
 
     def _read(self, count_tokens: TokenCounter) -> list[Document]:
         if self.file:
-            return read_documents(self.file)
+            documents = read_documents(self.file)
+            if self.skip >= len(documents) > 0:
+                raise InputError(f"`skip` is {self.skip:,}, but {self.file} has {len(documents):,}")
+            return documents[self.skip :]
         if self.generate:
-            shape = self.model_dump(include=_KEYS_BY_SOURCE["generate"] - {"documents", "seed"})
-            return [
-                generate_needles(seed=f"{self.seed} {at}", count_tokens=count_tokens, **shape)
-                for at in range(self.documents or 1)
-            ]
+            make = _GENERATORS[self.generate]
+            shape = self.model_dump(include=_KEYS_BY_GENERATOR[self.generate])
+            shape["tokens"] = self.tokens or _USUAL_TOKENS[self.generate]
+            seeds = (f"{self.seed} {at}" for at in range(self.documents or 1))
+            return [make(seed=seed, count_tokens=count_tokens, **shape) for seed in seeds]
+        questions = tuple(Question(**each.model_dump()) for each in self.questions)
+        if self.questions_file:
+            questions = read_questions(self.questions_file)
+        if self.messages:
+            return [conversation(self.messages, questions)]
         text = read_text(self.document).strip() if self.document else self.text
         if not text:
             raise InputError(f"{self.document} is empty")
-        if self.questions_file:
-            questions = read_questions(self.questions_file)
-        else:
-            questions = tuple(Question(ask=q.ask, answers=q.answers) for q in self.questions)
         return [Document(text, questions, self.document.stem if self.document else "")]

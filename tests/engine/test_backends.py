@@ -163,7 +163,7 @@ def test_both_back_ends_show_the_same_queries_and_keep_the_cache(tiny):
     pytest.importorskip("mlx_lm")
     on_torch, on_mlx = Model(spec(tiny)), Model(spec(tiny, "mlx"))
     context = on_torch.extend((), TEXT)
-    assert_close(on_mlx.queries(context, QUESTION), on_torch.queries(context, QUESTION))
+    assert_close(on_mlx.observe(context, QUESTION)[1:], on_torch.observe(context, QUESTION)[1:])
     assert context[0].layers[0].rows == len(TEXT)
 
 

@@ -10,18 +10,21 @@ from tests.support.models import QUESTIONS, SOURCE
 
 STEPS = dict(known_steps())
 BUDGET = 40
-CALIBRATION = {"text": "Boats lay still in the bay while gulls flew past the old stone pier. " * 30}
+_TALK = "Boats lay still in the bay. Gulls flew past the old stone pier. " * 5
+CALIBRATION = {"messages": [{"user": _TALK}, {"assistant": _TALK}] * 2}
 
 
 def small_settings(step, classifier):
-    small = {"budget": BUDGET, "checkpoint": classifier, "fit_tokens": 600}
+    small = {"budget": BUDGET, "checkpoint": classifier, "fit_tokens": 600, "fit_steps": 2}
     return {name: value for name, value in small.items() if name in step.model_fields}
 
 
 @pytest.fixture
 def task(tmp_path):
-    texts = [SOURCE, SOURCE.replace("Ingrid", "Tomas").replace("7391", "2204")]
-    rows = [{"context": text, **question} for text in texts for question in QUESTIONS]
+    """A document and a conversation."""
+    first, _, second = SOURCE.replace("Ingrid", "Tomas").partition("The pump")
+    sources = [{"context": SOURCE}, {"messages": [{"user": first}, {"assistant": second}]}]
+    rows = [source | question for source in sources for question in QUESTIONS]
     (file := tmp_path / "task.jsonl").write_text("\n".join(map(json.dumps, rows)))
     return {"file": file}
 
@@ -53,7 +56,8 @@ def test_a_step_answers_within_its_budget(run, backend, task, classifier, name):
         return
     if step.takes is Form.CACHE:
         for header in done.received("cache"):
-            assert sum(header.rows) == BUDGET * len(header.rows)
+            rows = [count for layer in header.head_rows for count in layer] or header.rows
+            assert sum(rows) == BUDGET * len(rows)
     elif "tokens_out" in (facts := done.facts(result.method)):
         assert 0 < facts["tokens_out"] <= BUDGET
     else:

@@ -131,10 +131,10 @@ def test_a_sender_serves_only_the_references_that_it_issued(run, with_facts):
     with_facts(("gate", "code", "7391"))
     sender = run([{"references": {"budget": 9}}]).agents["sender"]
     sender.listen(Lookup(ref=0, max_bytes=9).encode())
-    assert Message.decode(sender.speak()[0]).kind == "span"
+    assert Message.decode(sender.speak(print)[0]).kind == "span"
     sender.listen(Lookup(ref=1, max_bytes=9).encode())
     with pytest.raises(ProtocolError, match="reference 1 was never issued"):
-        sender.speak()
+        sender.speak(print)
 
 
 @given(st.text('aA .?"\n。中'), st.integers(1, 300))

@@ -18,7 +18,7 @@ from engine.kv.cache import Layer
 from engine.kv.rows import head_vectors
 from protocol.errors import InputError, TrialError
 from protocol.framing import wire_bytes
-from protocol.messages import CacheChunk
+from protocol.messages import CacheChunk, Text
 from tests.support.local import LocalCrew, LocalRun, write_scenario
 from tests.support.models import QUESTIONS, SOURCE
 
@@ -64,7 +64,7 @@ def test_the_cap_is_hard_and_nearly_all_of_it_is_used(desk, cap):
 
 def test_a_cap_below_the_framing_is_an_error(desk):
     with pytest.raises(TrialError, match="do not even cover"):
-        messages_of(desk, desk.prefill("a"), bytes_per_token=50)
+        messages_of(desk, desk.prefill(Text(text="a")), bytes_per_token=50)
 
 
 def test_a_small_error_gives_the_cache_back_even_with_rows_missing(desk):
@@ -92,7 +92,7 @@ def test_what_the_basis_cannot_carry_costs_bytes_and_not_fidelity(desk):
 
 
 def test_the_wrong_artefact_is_refused(desk):
-    header, *chunks = messages_of(desk, desk.prefill(SOURCE))
+    header, *chunks = messages_of(desk, desk.prefill(Text(text=SOURCE)))
     header = header.model_copy(update={"settings": {"artefact": "0" * 16}})
     with pytest.raises(TrialError, match="digests differ"):
         arrived(desk, header, resealed(header, bytes(chunks[0].buffers[0])))
@@ -104,7 +104,7 @@ def resealed(header, piece):
 
 
 def test_a_position_out_of_range_is_refused(desk):
-    header, chunk = messages_of(desk, desk.prefill(SOURCE))
+    header, chunk = messages_of(desk, desk.prefill(Text(text=SOURCE)))
     header = header.model_copy(update={"next_position": header.next_position - 1})
     with pytest.raises(TrialError, match="out of range"):
         arrived(desk, header, resealed(header, bytes(chunk.buffers[0])))
@@ -112,7 +112,7 @@ def test_a_position_out_of_range_is_refused(desk):
 
 @given(st.data())
 def test_a_cut_or_altered_bitstream_is_refused(desk, data):
-    header, chunk = messages_of(desk, desk.prefill("The gate code"), bytes_per_token=200)
+    header, chunk = messages_of(desk, desk.prefill(Text(text="The gate code")), bytes_per_token=200)
     piece = bytearray(chunk.buffers[0])
     at = data.draw(st.integers(0, len(piece) - 1))
     with pytest.raises(TrialError):

@@ -45,8 +45,8 @@ class LocalAgent(Peer):
         assert isinstance(reply, expect)
         return Control.decode(reply.encode())
 
-    def speak(self):
-        frames, spoke = self.agent.speak()
+    def speak(self, report=None):
+        frames, spoke = self.agent.speak(report)
         return [bytes(frame) for frame in frames], spoke
 
     def listen(self, frames):

@@ -14,7 +14,7 @@ from engine.codecs.transform.block import STEP_UNITS, Block
 from engine.codecs.transform.encoder import BlockEncoder
 from engine.codecs.transform.rate import block_bytes, within_bytes, within_error
 from engine.kv.cache import Cache, Layer
-from engine.kv.rows import head_vectors, positions, put_head_vectors
+from engine.kv.rows import from_head_vectors, head_vectors, positions
 from protocol.errors import ProtocolError, TrialError
 from protocol.framing import wire_bytes
 from protocol.messages import CacheHeader
@@ -82,16 +82,11 @@ class TransformCodec(Codec):
             empty = partial(torch.empty, shape, dtype=site.dtype, device=site.device)
             layers += [Layer(empty(), empty()) for _ in header.rows]
         vectors = basis.unweigh(basis.synthesise(block.coefficients()))
-        put_head_vectors(vectors, at, site.rope, layers, slice(start, end))
+        for layer, rows in zip(layers, from_head_vectors(vectors, at, site.rope), strict=True):
+            layer.keys[:, start:end], layer.values[:, start:end] = rows.keys, rows.values
 
     def _basis(self, site: Site) -> Basis:
-        if self.artefact not in site.artefacts:
-            held = ", ".join(site.artefacts) or "none"
-            raise TrialError(
-                f"the artefacts' digests differ: the cache was coded with {self.artefact:.16}, and "
-                f"this end has {held}"
-            )
-        return Basis.of(site.artefacts[self.artefact], site.device)
+        return Basis.of(site.artefact(self.artefact), site.device)
 
 
 def _blocks(header: CacheHeader) -> list[tuple[int, int]]:

@@ -17,7 +17,6 @@ from engine.kv.rows import head_vectors
 from protocol.errors import InputError
 
 _ROWS_BYTES = 3 * 2**30
-_SAMPLED_TOKENS = 16384
 _MOST_COMPONENTS, _TOKENS_PER_COMPONENT = 4096, 6
 _WINDOWS_PER_GRADIENT = 3
 # In theory a gain is the square root of importance. A prediction is uncertain, so less does better.
@@ -60,8 +59,7 @@ def fit_transform(workshop: Workshop, tokens: int | None, weighted: bool) -> Art
 
 def _windows(workshop: Workshop, tokens: int | None, width: int) -> list[list[int]]:
     if tokens is None:
-        tokens = _ROWS_BYTES // (2 * width)
-        tokens = tokens if workshop.has_calibration else min(tokens, _SAMPLED_TOKENS)
+        tokens = workshop.affordable(_ROWS_BYTES // (2 * width))
     windows, least = workshop.windows(tokens), BAND * _TOKENS_PER_COMPONENT
     if (total := sum(map(len, windows))) < least:
         raise InputError(f"transform needs {least} tokens or more to be fitted on, not {total}")

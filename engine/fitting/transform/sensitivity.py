@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from engine.fitting.cloze import draw_cloze
+from engine.fitting.quiz import Item, answer_logits
 from engine.kv.cache import Cache, Context, Layer
 from engine.kv.rows import head_vectors
 from engine.model import Model
@@ -26,17 +27,15 @@ def answer_gradient(
     """
     generator, encode = random.Random(seed), model.checkpoint.encode
     clozes = [draw_cloze(text, generator) for _ in range(_QUESTIONS)]
-    questions = [prompt.question(cloze.question) for cloze in clozes]
+    # One more token is predicted than is read, and that one may be any.
+    items = [
+        Item(prompt.question(ask), [*encode(answer)[:_ANSWER_TOKENS], 0]) for ask, answer in clozes
+    ]
     leaves = [
         t.detach().requires_grad_() for layer in cache.layers for t in (layer.keys, layer.values)
     ]
-    session = model.open([(*opening, _with_tensors(cache, leaves))] * len(clozes))
-    session.feed({at: question[:-1] for at, question in enumerate(questions)})
-    answers = {
-        at: [questions[at][-1], *encode(cloze.answer)[:_ANSWER_TOKENS]]
-        for at, cloze in enumerate(clozes)
-    }
-    chances = session.feed(answers, every=True).float().log_softmax(-1).cpu()
+    logits = answer_logits(model, (*opening, _with_tensors(cache, leaves)), items)
+    chances = logits.log_softmax(-1).cpu()
     drawn = chances.detach().exp().multinomial(1, generator=torch.Generator().manual_seed(seed))
     gradients = torch.autograd.grad(chances.gather(1, drawn).sum(), leaves)
     vectors = head_vectors(_with_tensors(cache, gradients), model.checkpoint.rope).float()

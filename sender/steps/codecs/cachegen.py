@@ -4,7 +4,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Annotated
 
 from engine.codecs.formats import CacheGenLevel
-from sender.step import Form, Payload, Size, Step, one_of
+from sender.step import Form, Payload, Size, Step, Trait, one_of
 
 if TYPE_CHECKING:
     from engine.kv.cache import Cache
@@ -24,6 +24,7 @@ class CacheGen(Step):
     takes = Form.CACHE
     gives = Form.PAYLOAD
     fidelity = "adapted"
+    needs = (Trait.EVEN_HEADS,)
 
     level: Annotated[int, one_of(CacheGenLevel)] = 2
 

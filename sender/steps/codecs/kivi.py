@@ -7,7 +7,7 @@ from pydantic import Field
 
 from engine.codecs.formats import KIVI_GROUP, KiviBits
 from protocol.errors import InputError
-from sender.step import Form, Payload, Size, Step, one_of
+from sender.step import Form, Payload, Size, Step, Trait, one_of
 
 if TYPE_CHECKING:
     from engine.kv.cache import Cache
@@ -21,6 +21,7 @@ class Kivi(Step):
     takes = Form.CACHE
     gives = Form.PAYLOAD
     fidelity = "faithful"
+    needs = (Trait.EVEN_HEADS,)
 
     bits: Annotated[int, one_of(KiviBits)] = 2
     residual: int = Field(default=128, gt=0, multiple_of=KIVI_GROUP)

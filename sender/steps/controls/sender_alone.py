@@ -29,7 +29,7 @@ class SenderAlone(Step):
 
     def apply(self, source: Text, desk: Desk) -> Payload:
         request = desk.prompt.question(desk.question)
-        reply = desk.reply(source.text, desk.prompt, request, desk.answer_tokens)
+        reply = desk.reply(source, desk.prompt, request, desk.answer_tokens)
         desk.note(self, tokens_out=reply.tokens_out)
         return Payload([Answer(text=reply.text, cut_off=reply.stop == "length")])
 

@@ -19,4 +19,4 @@ class WrongDocument(Step):
     needs_decoy = True
 
     def apply(self, source: Text, desk: Desk) -> Text:
-        return Text(text=desk.decoy)
+        return desk.decoy

@@ -31,12 +31,12 @@ class LinearMap(FittedStep):
         return f"linear_map(fit_tokens={self.fit_tokens}, ridge={self.ridge})"
 
     def fit(self, workshop: Workshop) -> Artefact:
-        from engine.fitting.linear_map import fit_linear_map
+        from engine.mapping.linear_map import fit_linear_map
 
         return fit_linear_map(workshop, self.fit_tokens, self.ridge)
 
     def apply(self, cache: Cache, desk: Desk) -> Cache:
-        from engine.fitting.linear_map import apply_linear_map
+        from engine.mapping.linear_map import apply_linear_map
 
         artefact = desk.artefacts[self.recipe]
         mapped = apply_linear_map(cache, artefact, desk.checkpoint.rope, desk.receiver.rope)

@@ -9,6 +9,7 @@ from sender.steps.selection.snapkv import SnapKV
 if TYPE_CHECKING:
     from engine.kv.cache import Cache
     from sender.desk import Desk
+    from sender.evicting import Reading
 
 
 class Pyramid(SnapKV):
@@ -19,10 +20,14 @@ class Pyramid(SnapKV):
 
     def quotas(self, cache: Cache, keep: int, desk: Desk) -> list[int]:
         held = [layer.rows for layer in cache.layers]
-        quotas = pyramid_quotas(keep, min(self.window, keep), held)
-        whole = sum(quota == rows for quota, rows in zip(quotas, held, strict=True))
-        desk.note(self, layers_kept_whole=whole, uniform=len(set(quotas)) == 1)
-        return quotas
+        return pyramid_quotas(keep, min(self.window, keep), held)
+
+    def apply(self, read: Reading | Cache, desk: Desk) -> Cache:
+        kept = super().apply(read, desk)
+        rows = [layer.rows for layer in kept.layers]
+        whole = rows.count(len(kept.script or ()))
+        desk.note(self, layers_kept_whole=whole, uniform=len(set(rows)) == 1)
+        return kept
 
 
 def pyramid_quotas(keep: int, window: int, held: Sequence[int]) -> list[int]:

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 
     from engine.kv.cache import Cache
     from sender.desk import Desk
+    from sender.evicting import Reading
 
 
 class Random(Selection):
@@ -29,11 +30,13 @@ class Random(Selection):
     def scores(self, cache: Cache, keep: int, desk: Desk) -> list[Tensor]:
         import torch
 
-        heads, rows, _ = cache.layers[0].keys.shape
-        # The source is mixed in so that documents do not all lose the same positions.
-        seed = zlib.crc32(f"{self.seed} {desk.source}".encode())
-        draws = torch.rand(rows, generator=torch.Generator().manual_seed(seed))
-        return [draws.expand(heads, rows)] * len(cache.layers)
+        from engine.eviction.reading import by_row
 
-    def apply(self, cache: Cache, desk: Desk) -> Cache:
-        return replace(super().apply(cache, desk), after_opening=False)
+        assert cache.script is not None
+        # The source is mixed in so that documents do not all lose the same positions.
+        seed = zlib.crc32(f"{self.seed} {desk.source.text}".encode())
+        draws = torch.rand(len(cache.script), generator=torch.Generator().manual_seed(seed))
+        return by_row(cache, draws)
+
+    def apply(self, read: Reading | Cache, desk: Desk) -> Cache:
+        return replace(super().apply(read, desk), after_opening=False)

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 from pydantic import NonNegativeInt
 
-from sender.step import Trait
+from sender.step import MaybeAware, Trait
 from sender.steps.selection.base import Selection
 
 if TYPE_CHECKING:
@@ -12,9 +12,10 @@ if TYPE_CHECKING:
 
     from engine.kv.cache import Cache
     from sender.desk import Desk
+    from sender.evicting import Reading
 
 
-class Recent(Selection):
+class Recent(Selection, MaybeAware):
     """Keep the first few rows and the newest, after StreamingLLM (Xiao et al., 2023).
 
     Departure: rows keep their positions, which leaves a gap, unless `renumber` is set.
@@ -36,10 +37,17 @@ class Recent(Selection):
         age[: min(self.sinks, keep - 1)] = torch.inf
         return [age.expand(heads, rows)] * len(cache.layers)
 
-    def apply(self, cache: Cache, desk: Desk) -> Cache:
+    def select(self, cache: Cache, scores: list[Tensor], desk: Desk) -> Cache:
         from engine.kv.rows import renumber
 
-        kept = super().apply(cache, desk)
+        kept = super().select(cache, scores, desk)
         if not self.renumber:
             return kept
         return renumber(kept, len(desk.receiver_opening), desk.checkpoint.rope)
+
+    def apply(self, read: Reading | Cache, desk: Desk) -> Cache:
+        from sender.evicting import Reading
+
+        if self.aware and not isinstance(read, Reading):
+            read = Reading(read, self.watcher(desk.allowance(self.budget), desk))
+        return super().apply(read, desk)

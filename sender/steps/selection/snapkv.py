@@ -11,6 +11,7 @@ from sender.steps.selection.base import Selection
 if TYPE_CHECKING:
     from torch import Tensor
 
+    from engine.eviction.reading import Watcher
     from engine.kv.cache import Cache
     from sender.desk import Desk
 
@@ -24,13 +25,14 @@ _GENERIC_TOKENS = 32
 class SnapKV(Selection, MaybeAware):
     """Keep, head by head, the rows that a window of queries attends to (Li et al., 2024).
 
-    The queries are the question's if aware, and otherwise those of a generic request.
+    The queries are the question's if aware, and otherwise those of a generic request. In a
+    conversation they are the newest tokens'.
     """
 
     name = "snapkv"
     wp30 = "B5"
     fidelity = "faithful"
-    needs = (Trait.OWN_CACHE,)
+    needs = (Trait.OWN_CACHE, Trait.EVEN_HEADS)
     spoils = (Trait.SAME_TOKENS,)
 
     window: PositiveInt = 32
@@ -44,6 +46,11 @@ class SnapKV(Selection, MaybeAware):
             raise ValueError("expected an odd number, so that the pool has a centre")
         return kernel
 
+    def watcher(self, keep: int, desk: Desk) -> Watcher:
+        from engine.eviction.watchers import NewestQueries
+
+        return NewestQueries(min(self.window, keep), self.kernel)
+
     def scores(self, cache: Cache, keep: int, desk: Desk) -> list[Tensor]:
         from engine.kv.attention import attention_received, pooled
 
@@ -51,7 +58,7 @@ class SnapKV(Selection, MaybeAware):
         encode = desk.checkpoint.encode
         lead, ids = [], encode(_GENERIC_REQUEST)[:_GENERIC_TOKENS]
         if self.aware:
-            lead, ids = desk.receiver_prompt.lead, encode(f" {desk.question}")
+            lead, ids = desk.receiver_prompt.lead, desk.receiver_prompt.asking(desk.question)
 
         def observe() -> list[Tensor]:
             received = attention_received(desk.model, desk.context(cache), lead, ids)

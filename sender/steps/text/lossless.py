@@ -25,7 +25,7 @@ class _Lossless(Step):
     def apply(self, source: Text, desk: Desk) -> Payload:
         data = compress(source.text, self.codec, self.level)
         desk.note(self, text_bytes=len(source.text.encode()), compressed_bytes=len(data))
-        return Payload([Compressed(codec=self.codec, buffers=(data,))])
+        return Payload([Compressed(codec=self.codec, turns=source.turns, buffers=(data,))])
 
     def estimate(self, size: Size) -> Size:
         return replace(size, bytes_per_token=size.bytes_per_token * _TYPICAL_RATIO)

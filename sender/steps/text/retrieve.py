@@ -24,7 +24,7 @@ class Retrieve(Budgeted):
         sentences, lengths, ranker = desk.shared(
             ("sentences", source.text),
             lambda: _index(source.text, desk),
-            blind=source.text == desk.source,
+            blind=source == desk.source,
         )
         matches = ranker.matches(desk.question)
         room = limit = desk.allowance(self.budget)

@@ -8,7 +8,7 @@ from sender.step import Budgeted, MaybeAware
 if TYPE_CHECKING:
     from sender.desk import Desk
 
-_REQUEST = "\n\nSummarise the text above in about {words} words. Keep its names, numbers and dates."
+_REQUEST = "Summarise the {kind} above in about {words} words. Keep its names, numbers and dates."
 _FOCUS = " Keep what is needed to answer this question: {question}"
 _WORDS_PER_TOKEN = 0.7
 
@@ -21,9 +21,12 @@ class Summarise(Budgeted, MaybeAware):
 
     def apply(self, source: Text, desk: Desk) -> Summary:
         limit = desk.allowance(self.budget)
-        request = _REQUEST.format(words=max(1, round(limit * _WORDS_PER_TOKEN)))
+        kind = "conversation" if source.turns else "text"
+        request = _REQUEST.format(kind=kind, words=max(1, round(limit * _WORDS_PER_TOKEN)))
         if self.aware:
             request += _FOCUS.format(question=desk.question)
-        reply = desk.reply(source.text, desk.chat, desk.chat.request(request), limit)
+        reply = desk.reply(
+            source, desk.chat, desk.chat.request(desk.chat.paragraph(request)), limit
+        )
         desk.note_writing(self, reply)
         return Summary(text=reply.text)

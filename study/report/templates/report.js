@@ -19,16 +19,20 @@ async function drawCharts() {
   byId("stop").oninput();
 }
 
-function answerRow(label, trial, question) {
-  const [answer, error, right, survived, sentForQuestion] = trial.rows[question];
-  const sent = [trial.sent, sentForQuestion].filter(Boolean).join("\n\n");
+function replyCell(tag, [answer, error, right]) {
   const mark = right === null ? "" : right ? "✓ " : "✗ ";
+  return element(tag, error ?? mark + answer, error || right === 0 ? "wrong" : right ? "right" : "");
+}
+
+function answerRow(label, trial, question) {
+  const [, , , survived, sentForQuestion] = trial.rows[question];
+  const sent = [trial.sent, sentForQuestion].filter(Boolean).join("\n\n");
   const details = element("details", "");
   details.append(element("summary", sent.slice(0, 120)), element("pre", sent));
   const row = element("tr", "");
   row.append(
     element("td", label),
-    element("td", error ?? mark + answer, error || right === 0 ? "wrong" : right ? "right" : ""),
+    replyCell("td", trial.rows[question]),
     element("td", survived === null ? "" : survived ? "yes" : "no"),
     element("td", sent ? "" : "nothing"),
   );
@@ -45,6 +49,7 @@ function showQuestion() {
   byId("answers").replaceChildren(
     ...done.map(([number, label]) => answerRow(label, trials[number], question)),
   );
+  showStrips();
 }
 
 function showDocument() {
@@ -56,5 +61,6 @@ function showDocument() {
 for (const { title } of data.documents) byId("document").append(element("option", title));
 byId("document").onchange = showDocument;
 byId("question").onchange = showQuestion;
+byId("turn").oninput = showStrips;
 if (data.documents.length) showDocument();
 drawCharts();

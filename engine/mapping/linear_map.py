@@ -1,13 +1,13 @@
 """A ridge regression from each layer of one model's cache to a layer of another's."""
 
 import torch
-from torch import Tensor
 
 from engine.fitting.artefact import Artefact
 from engine.fitting.workshop import Workshop
 from engine.kv.cache import Cache
 from engine.kv.rope import Rope
 from engine.kv.rows import from_token_rows, positions, token_rows
+from engine.mapping.ridge import Regression
 
 
 def aligned_layer(layer: int, layers: int, source_layers: int) -> int:
@@ -18,13 +18,13 @@ def aligned_layer(layer: int, layers: int, source_layers: int) -> int:
 def fit_linear_map(workshop: Workshop, tokens: int, ridge: float) -> Artefact:
     sender, receiver = workshop.sender, workshop.receiver
     layers, source_layers = receiver.checkpoint.shape.layers, sender.checkpoint.shape.layers
-    regressions = [_Regression() for _ in range(layers)]
+    regressions = [Regression() for _ in range(layers)]
     for window in workshop.track(workshop.windows(tokens), "reading calibration windows"):
         (_, source), (_, target) = workshop.read(sender, window), workshop.read(receiver, window)
         for index, regression in enumerate(regressions):
             aligned = aligned_layer(index, layers, source_layers)
             regression.add(
-                token_rows(source, aligned, sender.checkpoint.rope),
+                token_rows(source, aligned, sender.checkpoint.rope).cpu().double(),
                 token_rows(target, index, receiver.checkpoint.rope),
             )
     weights, biases = zip(*(regression.solve(ridge) for regression in regressions), strict=True)
@@ -40,23 +40,3 @@ def apply_linear_map(cache: Cache, artefact: Artefact, source: Rope, target: Rop
         mapped = torch.addmm(bias.to(rows), rows, weight.to(rows)).to(first.keys.dtype)
         layers.append(from_token_rows(mapped, at, index, target).tracing(first))
     return cache.with_layers(layers)
-
-
-class _Regression:
-    """Keeps only sums of products, so memory does not grow with the calibration text."""
-
-    def __init__(self) -> None:
-        self._gram = self._cross = torch.zeros((), dtype=torch.float64)
-
-    def add(self, inputs: Tensor, targets: Tensor) -> None:
-        inputs = torch.nn.functional.pad(inputs, (0, 1), value=1).cpu().double()
-        self._gram = self._gram + inputs.T @ inputs
-        self._cross = self._cross + inputs.T @ targets.cpu().double()
-
-    def solve(self, ridge: float) -> tuple[Tensor, Tensor]:
-        """Weights and bias. The penalty is `ridge` times the inputs' mean variance."""
-        count, sums = self._gram[-1, -1], self._gram[-1, :-1]
-        scatter = (self._gram.diagonal()[:-1] - sums**2 / count).mean().clamp_min(1e-9)
-        penalty = torch.nn.functional.pad(ridge * scatter.expand(len(sums)), (0, 1))
-        solution = torch.linalg.solve(self._gram + penalty.diag(), self._cross).float()
-        return solution[:-1], solution[-1]

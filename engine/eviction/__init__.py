@@ -1,0 +1,1 @@
+"""Reading a text block by block, in a cache that may not grow."""

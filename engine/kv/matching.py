@@ -1,0 +1,84 @@
+"""Attention Matching (Zweiger et al., 2026): fewer rows that give the same attention output."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from engine.kv.cache import Layer
+
+_MOST_QUERIES = 50_000
+_WEIGHTS_AT_ONCE = 2**22
+_LARGEST_BIAS = 3
+_GRADIENT_STEPS = 2
+RIDGE = 1e-6
+
+
+class Reference(NamedTuple):
+    """What one head's full rows give its reference queries."""
+
+    queries: Tensor
+    peaks: Tensor
+    """[queries, 1]: the largest logit, which masses are relative to."""
+    masses: Tensor
+    outputs: Tensor
+    scores: Tensor
+    """[rows]: the root mean square of each row's attention weights."""
+
+
+def references(layer: Layer, queries: Tensor) -> list[Reference]:
+    """For each key-value head, from its group's scaled queries."""
+    grouped = queries.reshape(len(layer.keys), -1, queries.shape[-1])
+    grouped = grouped[:, :: -(-grouped.shape[1] // _MOST_QUERIES)].float()
+    return list(map(_reference, grouped, layer.keys.float(), layer.values.float()))
+
+
+def matched(layer: Layer, heads: Sequence[Reference], counts: Sequence[int]) -> Layer:
+    """So many keys of each head, with the biases and values that stand in for all its rows."""
+    kept = torch.zeros_like(layer.real)
+    values, bias = layer.values.clone(), layer.keys.new_zeros(kept.shape)
+    for head, (reference, count) in enumerate(zip(heads, counts, strict=True)):
+        rows = reference.scores.topk(count).indices
+        kept[head, rows] = True
+        if 0 < count < layer.rows:
+            logits = (reference.queries @ layer.keys[head, rows].float().T).double()
+            fitted = _fit_bias(logits, reference).to(bias)
+            weights = (logits + fitted).softmax(-1)
+            refitted = _least_squares(weights, reference.outputs, values[head, rows])
+            bias[head, rows], values[head, rows] = fitted, refitted.to(values)
+    return replace(layer, values=values, bias=bias).where(kept)
+
+
+def _reference(queries: Tensor, keys: Tensor, values: Tensor) -> Reference:
+    parts, squares = [], keys.new_zeros(len(keys))
+    for some in queries.split(max(_WEIGHTS_AT_ONCE // len(keys), 1)):
+        logits = some @ keys.T
+        weights = logits.softmax(-1)
+        parts.append(
+            (logits.amax(-1, keepdim=True), 1 / weights.amax(-1, keepdim=True), weights @ values)
+        )
+        squares += weights.square_().sum(0)
+    peaks, masses, outputs = map(torch.cat, zip(*parts, strict=True))
+    return Reference(queries, peaks, masses, outputs, (squares / len(queries)).sqrt())
+
+
+def _fit_bias(logits: Tensor, reference: Reference) -> Tensor:
+    """The logs of the weights by which the kept keys make up the whole attention mass."""
+    shares, masses = (logits - reference.peaks).exp(), reference.masses.double()
+    bounds = math.exp(-_LARGEST_BIAS), math.exp(_LARGEST_BIAS)
+    weights = _least_squares(shares, masses, shares.new_ones(shares.shape[1], 1)).clamp(*bounds)
+    gram, wanted = shares.T @ shares, shares.T @ masses
+    step = 1 / torch.linalg.eigvalsh(gram)[-1].clamp_min(1e-30)
+    for _ in range(_GRADIENT_STEPS):
+        weights = (weights - step * (gram @ weights - wanted)).clamp(*bounds)
+    return weights[:, 0].log()
+
+
+def _least_squares(inputs: Tensor, targets: Tensor, start: Tensor) -> Tensor:
+    """What the queries leave undetermined stays as it was at the start."""
+    gram, start = inputs.T @ inputs, start.double()
+    gram.diagonal().add_(RIDGE * gram.diagonal().mean() + 1e-30)
+    return start + torch.linalg.solve(gram, inputs.T @ (targets - inputs @ start))

@@ -1,0 +1,1 @@
+"""Turning one model's cache into another's."""
