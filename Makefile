@@ -7,7 +7,7 @@ install: .venv/.installed
 
 .venv/.installed: pyproject.toml constraints.txt
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable ".[mlx,test]"
+	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable ".[mlx,ray,test]"
 	touch $@
 
 demo: install

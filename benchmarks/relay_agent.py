@@ -1,8 +1,11 @@
 """An agent with no model, which sends or swallows chunks as fast as it is told to."""
 
-from protocol.agent import Agent, Report, obey
+from pathlib import Path
+
+from protocol.agent import Agent, Report, obeying
 from protocol.control import Control, Done, Spoke, StartMethod, Work
 from protocol.framing import Frames
+from protocol.launch import launch
 from protocol.messages import CacheChunk, Message
 
 CHUNK = bytes(range(256)) * (4 * 2**20 // 256)
@@ -14,7 +17,7 @@ class Pump(Agent):
         self._left = command.method  # Stands for the number of chunks.
         return Done()
 
-    def speak(self) -> tuple[Frames, Spoke]:
+    def speak(self, report: Report) -> tuple[Frames, Spoke]:
         self._left -= 1
         chunk = CacheChunk(more=self._left > 0, checksum=0, buffers=(CHUNK,))
         return chunk.encode(), Spoke(sent=True, work=Work())
@@ -24,4 +27,4 @@ class Pump(Agent):
 
 
 if __name__ == "__main__":
-    obey(lambda _: (Pump(), Done()))
+    launch("pump", lambda link: obeying(lambda _: (Pump(), Done()), link), Path)

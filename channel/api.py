@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from channel.runs.conductor import Conductor
+from channel.runs.hosts import choose_hosts
 from channel.runs.plan import Plan
 from channel.tui.display import Display, choose_display
 from study.link import Link
@@ -54,11 +55,20 @@ def run(
     resume: bool = False,
     record_all: bool = False,
     progress: bool = False,
+    listen: str | None = None,
+    keys: str | Path | None = None,
+    ray: str | None = None,
+    workers: int | None = None,
+    worker_cpus: int | None = None,
+    worker_gpus: float | None = None,
 ) -> Run:
     """Run a scenario as `baton run` does. Bad input raises `protocol.errors.InputError`."""
+    hosts = choose_hosts(
+        listen, Path(keys) if keys else None, ray, workers, worker_cpus, worker_gpus
+    )
     plan = Plan(scenario, overrides, [Path(plugin) for plugin in plugins])
     display = choose_display() if progress else Display()
-    conductor = Conductor(plan, display, Path(out) if out else None, resume, record_all)
+    conductor = Conductor(plan, display, Path(out) if out else None, resume, record_all, hosts)
     conductor.run()
     return Run(conductor.path, conductor.ledger)
 

@@ -19,6 +19,7 @@ from study.record.results import MethodResult
 Arguments = ParamSpec("Arguments")
 
 INTERRUPTED = 130
+_ENDINGS = signal.SIGINT, signal.SIGTERM, signal.SIGHUP
 
 ScenarioArgument = Annotated[
     str, typer.Argument(metavar="SCENARIO", help="A YAML file, or a bundled one's name, as in a6.")
@@ -51,9 +52,9 @@ def application(*commands: Callable[..., None], about: str | None = None) -> typ
 def _without_traceback(command: Callable[Arguments, None]) -> Callable[Arguments, None]:
     @wraps(command)
     def guarded(*arguments: Arguments.args, **options: Arguments.kwargs) -> None:
-        for ending in (signal.SIGTERM, signal.SIGHUP):
-            if signal.getsignal(ending) is signal.SIG_DFL:  # Not under nohup, for one.
-                signal.signal(ending, signal.default_int_handler)
+        for ending in _ENDINGS:
+            if signal.getsignal(ending) is not signal.SIG_IGN:  # As it is under nohup.
+                signal.signal(ending, _interrupt_once)
         if isinstance(sys.stdout, io.TextIOWrapper):  # A terminal may lack a text's characters.
             sys.stdout.reconfigure(errors="backslashreplace")
         try:
@@ -67,6 +68,13 @@ def _without_traceback(command: Callable[Arguments, None]) -> Callable[Arguments
             sys.exit(error.exit_status if isinstance(error, BatonError) else 1)
 
     return guarded
+
+
+def _interrupt_once(*_: object) -> None:
+    """Stopping takes a few seconds at most, and a second interruption would leave it half done."""
+    for ending in _ENDINGS:
+        signal.signal(ending, signal.SIG_IGN)
+    raise KeyboardInterrupt
 
 
 def print_json(value: Any) -> None:

@@ -19,6 +19,7 @@ from channel.command import (
 )
 from channel.runs.conductor import Conductor
 from channel.runs.dry_run import Forecast, forecast
+from channel.runs.hosts import choose_hosts
 from channel.runs.plan import Plan
 from channel.tui.display import choose_display
 from channel.tui.safe import literal, output_console, say
@@ -48,15 +49,29 @@ def run(
     dry_run: Annotated[
         bool, typer.Option("--dry-run", help="Only say what would run, be fitted and be sent.")
     ] = False,
+    listen: Annotated[
+        str | None, typer.Option(metavar="ADDRESS", help="Wait for a receiver on another host.")
+    ] = None,
+    keys: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Where `baton keys` put the keys.")
+    ] = None,
+    ray: Annotated[
+        str | None,
+        typer.Option(metavar="ADDRESS", help="Run on a Ray cluster; `local` starts one."),
+    ] = None,
+    workers: Annotated[int | None, typer.Option(min=1, help="By default, as many as fit.")] = None,
+    worker_cpus: Annotated[int | None, typer.Option(min=1, help="Each worker's CPUs.")] = None,
+    worker_gpus: Annotated[float | None, typer.Option(min=0, help="Each worker's GPUs.")] = None,
 ) -> None:
     """Run a scenario: each method, on each document, as a real transfer."""
+    hosts = choose_hosts(listen, keys, ray, workers, worker_cpus, worker_gpus)
     plan = Plan(scenario, overrides or (), plugins or ())
     for caution in plan.cautions():
         say(caution, "yellow", stderr=True)
     if dry_run:
         _print_forecast(forecast(plan), as_json)
         return
-    conductor = Conductor(plan, choose_display(), out, resume, record is Recording.ALL)
+    conductor = Conductor(plan, choose_display(), out, resume, record is Recording.ALL, hosts)
     try:
         conductor.run()
     except KeyboardInterrupt:

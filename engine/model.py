@@ -15,7 +15,7 @@ from engine.backends.session import PASS_TOKENS, NativeSession, Session, SharedS
 from engine.checkpoint import Checkpoint
 from engine.kv.cache import Cache, Context, next_position
 from protocol.control import ModelSpec, Ready
-from protocol.errors import InputError
+from protocol.errors import missing_extra
 
 _WARM_UP_TOKENS = 8
 
@@ -76,9 +76,7 @@ def _load_backend(spec: ModelSpec, checkpoint: Checkpoint, gradients: bool) -> B
 
         return TorchBackend(checkpoint, spec.device, spec.dtype, gradients)
     if not all(map(importlib.util.find_spec, ("mlx", "mlx_lm"))):
-        raise InputError(
-            "the mlx back end is not installed: in Baton's folder, pip install '.[mlx]'"
-        )
+        raise missing_extra("`backend: mlx`", "mlx")
     from engine.backends.mlx_backend import MlxBackend
 
     return MlxBackend(checkpoint, spec.device, spec.dtype)

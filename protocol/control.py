@@ -5,16 +5,18 @@ receiver holds anything of the source, and no command to the sender holds a ques
 durations, never clock times.
 """
 
-from typing import Any, ClassVar, Literal
+from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import Field
 
 from protocol.conversation import Outline, Speaker
 from protocol.framing import Packet, Record
+from protocol.store import Digest
 
 BackendName = Literal["auto", "torch", "mlx"]
 DtypeName = Literal["auto", "float32", "bfloat16", "float16"]
 Fact = bool | int | float | str
+Digits = Annotated[str, Field(pattern=r"^[0-9]+$")]
 Stop = Literal["end", "length"]
 
 
@@ -77,6 +79,35 @@ class Passage(Record):
 
     text: str
     turns: Outline = ()
+
+
+class Knock(Control):
+    """The first thing that an agent on another host says, on each of its two connections."""
+
+    kind = "knock"
+
+    version: int
+    role: str
+    lane: Literal["control", "link"]
+    visit: str
+    """The same on both."""
+    plugins: tuple[Digest, ...] = ()
+
+
+class Offer(Control):
+    """To an agent on another host, which replies with those of the files that it lacks."""
+
+    kind = "offer"
+
+    digests: tuple[Digest, ...]
+
+
+class Keep(Control):
+    """Store the file that follows on the link, up to an empty message."""
+
+    kind = "keep"
+
+    digest: Digest
 
 
 class Ready(Control):
@@ -190,14 +221,14 @@ class Held(Record):
     """What a cache held of a conversation once a turn had been read."""
 
     turn: int
-    shares: str
+    shares: Digits
     """A digit for each token read so far: 0 if no head holds it, 9 if all do."""
 
 
 class Kept(Record):
     """Which parts of the source a cache holds. It goes to the record, not to the receiver."""
 
-    layers: tuple[str, ...]
+    layers: Annotated[tuple[Digits, ...], Field(min_length=1)]
     """For each layer, a digit for each stretch of the source: 0 for none of it, 9 for all."""
     text: str
     """The tokens that at least half of the heads kept."""
@@ -209,6 +240,8 @@ class Spoke(Control):
 
     sent: bool
     work: Work
+    reading_s: float = 0
+    """What was really spent on reading the source just now, and not shared from earlier."""
     notes: tuple[Note, ...] = ()
     kept: Kept | None = None
 
@@ -272,11 +305,17 @@ class Progress(Control):
 
 
 class Leave(Control):
+    """To an agent on another host: the run is done."""
+
     kind = "leave"
 
 
-class Left(Control):
-    kind = "left"
+class Weigh(Control):
+    kind = "weigh"
+
+
+class Weighed(Control):
+    kind = "weighed"
 
     peak_memory_bytes: int
     peak_accelerator_bytes: int = 0

@@ -1,5 +1,10 @@
 """Errors whose message is written for the user, and is shown without a traceback."""
 
+import re
+import shlex
+import sys
+from importlib.metadata import requires
+
 from pydantic import ValidationError
 
 
@@ -30,3 +35,11 @@ def first_fault(error: ValidationError) -> str:
     fault = error.errors()[0]
     place = ".".join(str(part) for part in fault["loc"])
     return f"{place}: {fault['msg']}" if place else fault["msg"]
+
+
+def missing_extra(needer: str, extra: str) -> InputError:
+    """Baton is on no index, so the command names the packages and not the project."""
+    wanted = [each for each in requires("baton") or () if re.search(f"extra == .{extra}.", each)]
+    packages = " ".join(shlex.quote(each.partition(";")[0].strip()) for each in wanted)
+    command = f"{shlex.quote(sys.executable)} -m pip install {packages}"
+    return InputError(f"{needer} needs Baton's `{extra}` extra: {command}")

@@ -19,6 +19,9 @@ MAX_MESSAGE_BYTES = 64 * 2**20
 
 # What ZMTP 3.1 sends each way when two PAIR sockets meet: a greeting and a READY command.
 ZMTP_HANDSHAKE_BYTES = 92
+# CURVE wraps each frame in a command's name, a nonce, its flags and an authenticator.
+_CURVE_BYTES = 33
+_MOST_ITEMS = 2**22
 
 
 class Record(BaseModel):
@@ -56,7 +59,7 @@ class Packet(Record):
     def decode(cls, frames: Frames) -> Self:
         _check_size(frames)
         try:
-            header = msgpack.unpackb(frames[0])
+            header = msgpack.unpackb(frames[0], max_array_len=min(len(frames[0]), _MOST_ITEMS))
         except (ValueError, msgpack.UnpackException) as error:
             raise ProtocolError("a message's header is not valid msgpack") from error
         kind = header.pop("kind", None) if isinstance(header, dict) else None
@@ -71,7 +74,16 @@ class Packet(Record):
 
 def wire_bytes(frames: Frames) -> int:
     """What the frames take on a socket: ZMTP puts 2 bytes before a short one, 9 before a long."""
-    return sum(len(frame) + (2 if len(frame) < 256 else 9) for frame in frames)
+    return sum(_framed(len(frame)) for frame in frames)
+
+
+def encryption_bytes(frames: Frames) -> int:
+    """What CURVE adds to that."""
+    return sum(_framed(len(frame) + _CURVE_BYTES) for frame in frames) - wire_bytes(frames)
+
+
+def _framed(size: int) -> int:
+    return size + (2 if size < 256 else 9)
 
 
 def _check_size(frames: Frames) -> None:

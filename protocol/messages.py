@@ -10,7 +10,7 @@ from protocol.conversation import Outline
 from protocol.errors import ProtocolError
 from protocol.framing import Packet
 
-PROTOCOL_VERSION = 1
+PROTOCOL_VERSION = 2
 
 Role = Literal["sender", "receiver"]
 WireFloat = Literal["float16", "bfloat16"]

@@ -1,21 +1,22 @@
-import gc
-
-gc.disable()  # Importing torch and transformers makes no garbage, only work for the collector.
-
-import torch
-
+from engine.hub import locate
 from engine.startup import loading_beside_a_peer
-from protocol.agent import Agent, obey
+from protocol.agent import Agent, obeying
 from protocol.control import Control, ReceiverSetup
-from receiver.service import Receiver
+from protocol.launch import launch
 
 
 def start(setup: Control) -> tuple[Agent, Control]:
     assert isinstance(setup, ReceiverSetup)
     with loading_beside_a_peer():
+        from receiver.service import Receiver
+
         receiver = Receiver(setup)
     return receiver, receiver.describe()
 
 
-with torch.inference_mode():
-    obey(start)
+def main() -> None:
+    launch("receiver", lambda link: obeying(start, link), locate)
+
+
+if __name__ == "__main__":
+    main()

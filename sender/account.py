@@ -30,6 +30,8 @@ class Account:
         self._jobs: dict[Hashable, _Job] = {}
         self._running: list[_Job] = []
         self._phase: Phase = "blind_s"
+        self.reading_s = 0.0
+        """Really spent on reading since the clock was started."""
         self._since = time.perf_counter()
         self.start_trial()
 
@@ -43,7 +45,7 @@ class Account:
 
     def resume(self) -> None:
         """Start the clock. The time since it was last read was not the sender's."""
-        self._since = time.perf_counter()
+        self._since, self.reading_s = time.perf_counter(), 0
 
     def enter(self, phase: Phase) -> None:
         self._book()
@@ -96,6 +98,9 @@ class Account:
         now = time.perf_counter()
         if self._running:
             self._running[-1].seconds += now - self._since
+            self.reading_s += (now - self._since) * (
+                any(job.phase == "read_s" for job in self._running)
+            )
         else:
             self._seconds[self._phase] += now - self._since
         self._since = now

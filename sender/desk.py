@@ -129,7 +129,7 @@ class Desk:
         """The text in the receiver's template, as it would follow the receiver's opening."""
         if not source.text:
             raise TrialError("there is no text left to make a cache of")
-        return self.once_read(source, "script", lambda: self.receiver_prompt.script(source))
+        return self.receiver_prompt.script(source)
 
     def prefill(self, source: Text) -> Cache:
         """The rows of the text's script."""
@@ -142,9 +142,10 @@ class Desk:
                 cache.numbered(0), fingerprint=self.checkpoint.fingerprint, script=script
             )
 
-        cache = self.once_read(source, "cache", labelled)
-        if source in (self.source, self.decoy):
-            self._whole_caches.add(cache)
+        if source not in (self.source, self.decoy):
+            return labelled()
+        cache = self.shared(("cache", source), labelled)
+        self._whole_caches.add(cache)
         return cache
 
     def reply(self, source: Text, chat: Chat, request: list[int], limit: int) -> Writing:

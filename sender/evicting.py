@@ -50,8 +50,8 @@ class Reading:
 
     def finish(self, rule: Rule, desk: Desk) -> Cache:
         """The cache to send. An aware rule first reads the question, evicting as before."""
-        watcher, cache = copy.copy(self.watcher), self.cache
-        assert cache.script is not None
+        watcher, cache, script = copy.copy(self.watcher), self.cache, self.cache.script
+        assert script is not None
 
         def evict(block: Block) -> Cache:
             watcher.watch(block)
@@ -62,14 +62,14 @@ class Reading:
             *_, (_, cache) = read_in_blocks(
                 desk.model,
                 desk.context(cache)[:-1],
-                cache.script.followed_by([*prompt.lead, *prompt.asking(desk.question)]),
+                script.followed_by([*prompt.lead, *prompt.asking(desk.question)]),
                 evict,
                 held=cache,
-                start=len(cache.script),
+                start=len(script),
                 with_logits=watcher.needs_logits,
             )
             cache = replace(cache, holds_question=True)
-        elif not cache.script.source.turns:
+        elif not script.source.turns:
             cache = rule.select(cache, watcher.scores(cache), desk)
         if facts := watcher.facts():
             desk.note(rule, **facts)

@@ -1,21 +1,19 @@
-"""The process that fits artefacts, so that its memory is given back before a run starts."""
+"""Fitting whichever of a scenario's artefacts the cache lacks."""
 
 import fcntl
 import hashlib
 import json
-import os
 from functools import cache
 from pathlib import Path
-
-from platformdirs import user_cache_path
 
 from engine.checkpoint import Checkpoint, check_cache_pair
 from engine.fitting.artefact import Artefact
 from engine.fitting.notebook import Notebook
 from engine.fitting.workshop import Workshop
-from protocol.agent import Report, connect, serve
+from protocol.agent import Report
 from protocol.control import ArtefactInfo, Control, Fit, Fitted, ModelSpec, Progress
 from protocol.plugins import load_plugins
+from protocol.store import cache_folder
 from sender.chain import Chain, fitted_steps, known_steps
 from sender.step import FittedStep
 
@@ -30,7 +28,7 @@ def fit_missing(command: Control, report: Report) -> Fitted:
     specs = {role: _on_torch(spec) for role, spec in specs.items()}
     checkpoint = cache(Checkpoint)
     check_cache_pair(checkpoint(specs["sender"]), checkpoint(specs["receiver"]))
-    folder = Path(os.environ.get("BATON_CACHE") or user_cache_path("baton")).resolve()
+    folder = cache_folder()
     workshop = Workshop(
         specs["sender"],
         specs["receiver"],
@@ -77,7 +75,3 @@ def _fit_alone(step: FittedStep, workshop: Workshop, path: Path) -> bool:
 def _on_torch(spec: ModelSpec) -> ModelSpec:
     device = "auto" if spec.backend != "torch" and spec.device == "gpu" else spec.device
     return spec.model_copy(update={"backend": "torch", "device": device})
-
-
-if __name__ == "__main__":
-    serve(connect()[0], fit_missing)

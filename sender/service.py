@@ -20,7 +20,7 @@ from protocol.control import (
     Spoke,
     StartMethod,
 )
-from protocol.errors import ProtocolError
+from protocol.errors import ProtocolError, TrialError
 from protocol.framing import Frames
 from protocol.messages import PROTOCOL_VERSION, Hello, Lookup, Message, Question, Span, Text
 from protocol.plugins import load_plugins
@@ -76,7 +76,11 @@ class Sender(Agent):
         work, notes = self.desk.account.settle()
         cache, self._unsurveyed = self._unsurveyed, None
         return frames, Spoke(
-            sent=bool(frames), work=work, notes=notes, kept=cache and survey(cache)
+            sent=bool(frames),
+            work=work,
+            reading_s=self.desk.account.reading_s,
+            notes=notes,
+            kept=cache and survey(cache),
         )
 
     def listen(self, message: Message) -> None:
@@ -101,7 +105,12 @@ class Sender(Agent):
         desk.account.start_document()
         desk.source = Text(**command.source.model_dump())
         desk.decoy = Text(**command.decoy.model_dump()) if command.decoy else Text(text="")
-        script = desk.receiver_prompt.script(desk.source)
+        try:
+            script = desk.receiver_prompt.script(desk.source)
+        except (
+            TrialError
+        ):  # The template refuses these turns. Each trial that needs it will say so.
+            script = desk.receiver_prompt.script(Text(text=desk.source.text))
         desk.source_tokens = len(script)
         return SourceHeld(tokens=len(script), conversation=shown(script))
 

@@ -132,6 +132,8 @@ class FittedStep(Step):
 
     fitted_on: ClassVar[tuple[Role, ...]] = ("sender", "receiver")
     """Whose models the artefact depends on."""
+    receiver_needs_artefact: ClassVar[bool] = True
+    """False where only the sender uses it, so that it is not sent to another host."""
 
     @property
     @abstractmethod

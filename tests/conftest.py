@@ -44,9 +44,9 @@ def backend(request):
 
 
 @pytest.fixture
-def in_process(monkeypatch):
-    for module in ("conductor", "fitting", "rerun"):
-        monkeypatch.setattr(f"channel.runs.{module}.Crew", local.LocalCrew)
+def in_process():
+    with local.in_process():
+        yield
 
 
 @pytest.fixture

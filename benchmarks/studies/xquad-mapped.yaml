@@ -6,4 +6,4 @@ task: {file: xquad.en.json, documents: 6}
 calibration: squad.calibration.json
 fidelity: true
 answer_tokens: 16
-methods: [text, sender_alone, linear_map: {fit_tokens: 8192}]
+methods: [text, sender_alone, linear_map: {fit_tokens: 8192}, distilled_map]

@@ -4,31 +4,34 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
+from channel.runs.cluster import Cluster
 from channel.runs.environment import environment
 from channel.runs.fitting import fit_artefacts
 from channel.runs.folder import RunFolder, latest_folder, new_folder
+from channel.runs.pair import Brief, Job, Outlet, paired
 from channel.runs.plan import Plan
-from channel.runs.trials import Trials
 from channel.tui.display import Display
-from channel.wire.peer import Peer
-from channel.wire.processes import Crew
-from channel.wire.relay import Relay
-from protocol.control import Leave, Left, Ready, Source, SourceHeld
-from protocol.errors import BatonError, InputError
+from channel.wire.remote import Listening
+from protocol.errors import BatonError, InputError, TrialError
 from study.record import events
 from study.record.events import FORMAT_VERSION, Event
 from study.record.ledger import Ledger
 from study.record.results import BASELINE, result_rows
-from study.record.transcript import read_events
-
-_EXCERPT_CHARACTERS = 1500
+from study.record.transcript import has_events, read_events
 
 
 class Conductor:
     def __init__(
-        self, plan: Plan, display: Display, out: Path | None, resume: bool, record_all: bool
+        self,
+        plan: Plan,
+        display: Display,
+        out: Path | None,
+        resume: bool,
+        record_all: bool,
+        hosts: Listening | Cluster | None = None,
     ) -> None:
-        self._plan, self._display = plan, display
+        """Without `hosts`, both agents are started on this machine."""
+        self._plan, self._display, self._hosts = plan, display, hosts
         self.ledger = Ledger()
         name = plan.scenario.name
         if resume:
@@ -50,15 +53,15 @@ class Conductor:
                 self._emit(events.RunEnded(status="interrupted"))
                 raise
             except (BatonError, OSError) as error:
-                refused = not self.ledger.document
-                with suppress(OSError):  # The disk may be what failed.
+                refused = isinstance(error, InputError | TrialError) and not self.ledger.document
+                with suppress(BatonError):  # The disk may be what failed.
                     self._emit(events.RunEnded(status="failed", error=str(error)))
                 raise
             finally:
                 self._folder.close(discard=refused)
 
     def _recall(self, run: Path) -> None:
-        for _ in self.ledger.follow(read_events(run)):
+        for _ in self.ledger.follow(read_events(run) if has_events(run) else ()):
             if self.ledger.start.identity != self._plan.identity:
                 raise InputError(
                     f"{run} cannot be resumed: the scenario, its files or its --set options have "
@@ -81,26 +84,30 @@ class Conductor:
         )
 
     def _conduct(self) -> events.RunEnded:
-        plan, tick = self._plan, self._display.tick
-        due = {at: methods for at in range(len(plan.documents)) if (methods := self._due(at))}
-        if not due:
+        plan, hosts, tick = self._plan, self._hosts, self._display.tick
+        jobs = [job for job in map(self._job, range(len(plan.documents))) if job.methods]
+        if not jobs:
             return events.RunEnded(status="done")
         fitted = fit_artefacts(self._fit, self.path, self._emit, tick) if self._fit else ()
         artefacts = {artefact.recipe: artefact.path for artefact in fitted}
-        self._emit(events.Status(text="loading the models"))
-        with Crew(self.path, tick) as crew:
-            sender, receiver = crew.start("sender", "sender"), crew.start("receiver", "receiver")
-            sender.send(plan.sender_setup(artefacts))
-            receiver.send(plan.receiver_setup(artefacts))
-            agents = {"sender": sender.reply(Ready), "receiver": receiver.reply(Ready)}
-            relay = Relay(sender, receiver, plan.settings.link, self._emit, self._folder.keep)
-            self._emit(events.AgentsReady(agents=agents, handshake_bytes=relay.handshake()))
-            crew.seal()
-            trials = Trials(self.ledger.start, sender, receiver, relay, self._emit)
-            for number, methods in due.items():
-                trials.run(self._hand_over(number, sender), methods)
-            peaks = _dismiss("sender", sender) | _dismiss("receiver", receiver)
+        brief = Brief(
+            self.ledger.start, plan.sender_setup(artefacts), plan.receiver_setup(artefacts)
+        )
+        outlet = Outlet(self.path, self._emit, self._folder.keep, tick)
+        if isinstance(hosts, Cluster):
+            peaks = hosts.work(brief, jobs, outlet, self._folder.record_all)
+        else:
+            with paired(brief, outlet, hosts) as pair:
+                for job in jobs:
+                    pair.work(job)
+                peaks = pair.peaks()
         return events.RunEnded(status="done", peak_memory_bytes=peaks)
+
+    def _job(self, number: int) -> Job:
+        documents, decoy = self._plan.documents, None
+        if any(chain.needs_decoy for chain in self._plan.chains):
+            decoy = documents[(number + 1) % len(documents)].passage
+        return Job(number, documents[number], decoy, self._due(number))
 
     def _due(self, document: int) -> list[int]:
         """The methods still to try. `kl` needs the full text's answers first, even if done."""
@@ -111,25 +118,6 @@ class Conductor:
             return list(dict.fromkeys([reference, *due]))
         return due
 
-    def _hand_over(self, number: int, sender: Peer) -> events.DocumentStarted:
-        documents = self._plan.documents
-        document, decoy = documents[number], None
-        if any(chain.needs_decoy for chain in self._plan.chains):
-            decoy = documents[(number + 1) % len(documents)].passage
-        held = sender.call(Source(source=document.passage, decoy=decoy), SourceHeld)
-        started = events.DocumentStarted(
-            document=number,
-            title=document.title or f"document {number + 1}",
-            excerpt=document.text[:_EXCERPT_CHARACTERS],
-            tokens=held.tokens,
-            bytes=len(document.text.encode()),
-            questions=document.questions,
-            metric=document.metric,
-            conversation=held.conversation,
-        )
-        self._emit(started)
-        return started
-
     def _emit(self, event: Event) -> None:
         event = event.model_copy(update={"at": round(time.perf_counter() - self._began, 4)})
         self._folder.append(event)
@@ -137,10 +125,3 @@ class Conductor:
         if isinstance(event, events.TrialFinished):
             self._folder.add_results(result_rows(self.ledger, event))
         self._display.show(event)
-
-
-def _dismiss(role: str, agent: Peer) -> dict[str, int]:
-    """Returns its peak memory, and that of its accelerator if it has one."""
-    left = agent.call(Leave(), Left)
-    peaks = {role: left.peak_memory_bytes, f"{role}'s accelerator": left.peak_accelerator_bytes}
-    return {name: peak for name, peak in peaks.items() if peak}

@@ -5,18 +5,18 @@ import hashlib
 import json
 import os
 import time
-from collections.abc import Iterable
-from contextlib import suppress
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from itertools import count
 from pathlib import Path
 
 import msgpack
 
-from protocol.errors import InputError
+from protocol.errors import BatonError, InputError
 from protocol.framing import Frames
 from study.record.events import Event, RunStarted
 from study.record.results import Row, recorded_rows
-from study.record.transcript import TRANSCRIPT, event_line, read_events
+from study.record.transcript import TRANSCRIPT, event_line, has_events, read_events
 
 RUNS = Path("runs")
 _RESULTS, _PAYLOADS = "results.jsonl", "payloads"
@@ -27,7 +27,7 @@ class RunFolder:
     """Open for writing, by one process at a time."""
 
     def __init__(self, path: Path, *, resume: bool, record_all: bool) -> None:
-        self.path, self._resumed, self._record_all = path, resume, record_all
+        self.path, self._resumed, self.record_all = path, resume, record_all
         try:
             path.mkdir(parents=True, exist_ok=True)
         except OSError as error:
@@ -46,37 +46,62 @@ class RunFolder:
             self._rewrite_results()
 
     def append(self, event: Event) -> None:
-        line = memoryview(event_line(event))
-        while line:
-            line = line[self._transcript.write(line) :]
+        """Whole or not at all, so that a later event never follows half of this one."""
+        line, start = memoryview(event_line(event)), self._transcript.tell()
+        with _writing(self.path / TRANSCRIPT):
+            try:
+                while line:
+                    line = line[self._transcript.write(line) :]
+            except BaseException:
+                self._transcript.seek(self._transcript.truncate(start))
+                raise
 
     def add_results(self, rows: Iterable[Row]) -> None:
-        with (self.path / _RESULTS).open("a") as results:
+        with _writing(self.path / _RESULTS) as file, file.open("a") as results:
             results.write(_json_lines(rows))
 
     def keep(self, frames: Frames, payload_bytes: int) -> str | None:
-        if payload_bytes > _SMALL_PAYLOAD_BYTES and not self._record_all:
+        if not (kept := keepsake(frames, payload_bytes, self.record_all)):
             return None
-        packed = msgpack.packb(list(frames))
-        file = self.path / _PAYLOADS / _digest(packed)
-        if not file.exists() or file.stat().st_size != len(packed):
-            file.parent.mkdir(exist_ok=True)
-            file.write_bytes(packed)
-        return file.name
+        digest, packed = kept
+        with _writing(self.path / _PAYLOADS / digest) as file:
+            if not file.exists() or file.stat().st_size != len(packed):
+                file.parent.mkdir(exist_ok=True)
+                file.write_bytes(packed)
+        return digest
 
     def close(self, *, discard: bool) -> None:
         """`discard` frees the folder of a new run that was refused before it began."""
-        if self._resumed:
-            self._rewrite_results()
-        elif discard:
-            (self.path / TRANSCRIPT).unlink()
-        self._transcript.close()
+        with self._transcript:
+            if self._resumed:
+                self._rewrite_results()
+            elif discard:
+                (self.path / TRANSCRIPT).unlink()
 
     def _rewrite_results(self) -> None:
         """From the transcript, which is the record, so that no row is missing or there twice."""
-        scratch = self.path / f"{_RESULTS}.new"
-        scratch.write_text(_json_lines(recorded_rows(self.path)))
-        scratch.replace(self.path / _RESULTS)
+        rows = recorded_rows(self.path) if has_events(self.path) else []
+        with _writing(self.path / f"{_RESULTS}.new") as scratch:
+            scratch.write_text(_json_lines(rows))
+            scratch.replace(self.path / _RESULTS)
+
+
+def keepsake(frames: Frames, payload_bytes: int, record_all: bool) -> tuple[str, bytes] | None:
+    """A message's digest and its file's content, if a payload of this size is to be kept."""
+    if payload_bytes > _SMALL_PAYLOAD_BYTES and not record_all:
+        return None
+    packed = msgpack.packb(list(frames))
+    return _digest(packed), packed
+
+
+@contextmanager
+def _writing(file: Path) -> Iterator[Path]:
+    try:
+        yield file
+    except OSError as error:
+        raise BatonError(
+            f"{file} cannot be written: {error.strerror}; once that is mended, --resume goes on"
+        ) from error
 
 
 def new_folder(scenario: str) -> Path:

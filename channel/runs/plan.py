@@ -100,12 +100,14 @@ class Plan:
         )
 
     def receiver_setup(self, artefacts: dict[str, str]) -> ReceiverSetup:
+        steps = fitted_steps(self.chains)
+        needed = {r: path for r, path in artefacts.items() if steps[r].receiver_needs_artefact}
         return ReceiverSetup(
             model=self._model("receiver"),
             takes_caches=any(chain.sends_cache for chain in self.chains),
             style=self._style,
             plugins=self._plugins,
-            artefacts=artefacts,
+            artefacts=needed,
         )
 
     def fit_command(self) -> Fit | None:

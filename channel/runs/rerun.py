@@ -71,7 +71,10 @@ class _RecordedSender(Peer):
         frames = next(self._due, [])
         return frames, Spoke(sent=bool(frames), work=Work())
 
-    def listen(self, frames: Frames) -> float:
+    def post(self, frames: Frames) -> None:
+        pass
+
+    def taken(self) -> float:
         return 0
 
     def _load(self, digest: str | None) -> Frames:

@@ -72,7 +72,8 @@ class Trials:
                 continue
             if question == 0:
                 wall_s = time.perf_counter() - began
-                self._emit(events.FirstToken(receiver_s=enqueued.first_token_s, wall_s=wall_s))
+                times = {"wall_s": wall_s, "reading_s": self._relay.reading_s}
+                self._emit(events.FirstToken(receiver_s=enqueued.first_token_s, **times))
             if enqueued.notes:
                 self._emit(events.Noted(question=question, notes=enqueued.notes))
             answers, sent = questions[question].answers, "\n".join(self._relay.words_sent)
@@ -89,7 +90,7 @@ class Trials:
         self._emit(events.QuestionPosed(question=question))
         ask = self._document.questions[question].ask
         self._receiver.call(control.Pose(number=question, question=ask), control.Done)
-        while self._relay.relay("receiver", question):
+        while self._relay.ask(question):
             self._relay.deliver(question)
         enqueue = control.Enqueue(time_first_token=question == 0)
         return self._receiver.call(enqueue, control.Enqueued)

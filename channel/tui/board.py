@@ -62,7 +62,9 @@ class Board:
         match event:
             case events.Status():
                 self.status = event.text
-            case events.AgentsReady():
+            case events.RunStarted():
+                self._set_off = 0, 0
+            case events.AgentsReady() if not self._set_off[0]:  # A cluster has many.
                 self.status, self._set_off = "", (event.at, self.ledger.trials_done)
             case events.DocumentStarted():
                 self.trial, self.trials = None, {}

@@ -42,7 +42,7 @@ class PlainDisplay(Display):
         if isinstance(event, events.TrialFinished):
             self.board.add(event)
             say(self._trial_line(event), stderr=True)
-        elif isinstance(event, events.AgentsReady):
+        elif isinstance(event, events.AgentsReady | events.RunStarted):
             self.board.add(event)
         elif isinstance(event, events.ArtefactReady):
             made = event.artefact
@@ -80,6 +80,7 @@ class LiveDisplay(Display):
     @contextmanager
     def showing(self, ledger: Ledger) -> Iterator[None]:
         with super().showing(ledger), self._live:
+            self._live.console.show_cursor()  # Then even a kill leaves the terminal as it was.
             try:
                 yield
             finally:

@@ -136,7 +136,7 @@ def _kept_map(kept: Kept, width: int, height: int) -> Iterator[Text]:
         cells = []
         for start, end in stretches(len(layers[0]), width - 3):
             digits = [int(digit) for layer in layers for digit in layer[start:end]]
-            cells.append(SHADES[round(sum(digits) / len(digits))])
+            cells.append(SHADES[round(sum(digits) / max(len(digits), 1))])
         yield line((f"{first:>2} ", "dim"), ("".join(cells), SENDER))
 
 

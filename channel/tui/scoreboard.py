@@ -21,13 +21,14 @@ _COLUMNS: tuple[_Column, ...] = (
     ("KL", "kl", "{:.3f}".format, 0),
     ("down", "bytes_down", format_bytes, 0),
     ("up", "bytes_up", format_bytes, 0),
+    ("encryption", "encryption_bytes", format_bytes, 120),
     ("lookups", "lookups", "{:,}".format, 100),
     ("1st token", "ttft_s", format_seconds, 0),
     ("failed", "failed", "{:,}".format, 0),
     ("artefact", "artefact_bytes", format_bytes, 130),
     ("fitted in", "fit_s", format_seconds, 130),
 )
-_ONLY_IF_ANY = ("kl", "lookups", "failed", "artefact_bytes", "fit_s")
+_ONLY_IF_ANY = ("kl", "encryption_bytes", "lookups", "failed", "artefact_bytes", "fit_s")
 
 
 def scoreboard(

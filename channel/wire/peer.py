@@ -11,6 +11,9 @@ Expected = TypeVar("Expected", bound=Control)
 
 
 class Peer(ABC):
+    remote = False
+    """Whether it has a machine of its own, at the end of an encrypted link."""
+
     @abstractmethod
     def call(
         self, command: Control, expect: type[Expected], report: Report | None = None
@@ -22,5 +25,9 @@ class Peer(ABC):
         """Give it a turn, and take what it puts on the link."""
 
     @abstractmethod
-    def listen(self, frames: Frames) -> float:
-        """Hand it a message. Returns the seconds that it took to take it in."""
+    def post(self, frames: Frames) -> None:
+        """Hand it a message."""
+
+    @abstractmethod
+    def taken(self) -> float:
+        """Wait for it to take in the oldest message posted. Returns the seconds that it spent."""

@@ -1,24 +1,21 @@
 """The agents' processes, owned from start to finish."""
 
 import os
-import shutil
 import signal
 import subprocess
 import sys
 import tempfile
-from collections.abc import Callable
+import time
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing, suppress
 from pathlib import Path
-from typing import Self
 
-from channel.wire.peer import Expected, Peer
-from protocol.agent import Report
-from protocol.control import Control, Failed, Heard, Listen, Progress, Speak, Spoke
-from protocol.errors import AgentError, InputError, TrialError
-from protocol.framing import Frames
-from protocol.sockets import Socket
+from channel.wire.connection import Connection
+from channel.wire.remote import Listening, Lobby, RemoteReceiver, Say
+from protocol.errors import AgentError
+from protocol.sockets import SILENCE_S, Socket, State
 
-_POLL_S = 0.25
+_CONNECT_S = 20
 _GRACE_S = 2
 # A socket's path is limited to about 100 bytes, and TMPDIR alone may be longer.
 _SHORT_TEMPORARY_FOLDER = "/tmp"
@@ -39,26 +36,25 @@ class Crew(ExitStack):
         super().__init__()
         self._logs = logs
         self._while_waiting = while_waiting
-        self._agents: list[AgentProcess] = []
-
-    def __enter__(self) -> Self:
-        self._sockets = Path(tempfile.mkdtemp(prefix="baton-", dir=_SHORT_TEMPORARY_FOLDER))
-        self.callback(shutil.rmtree, self._sockets, ignore_errors=True)
-        return super().__enter__()
+        self._agents: list[Connection] = []
 
     def start(self, name: str, module: str) -> "AgentProcess":
-        control, link = self._bind(f"{name}-control"), self._bind(f"{name}-link")
-        agent = AgentProcess(name, module, control, link, self._logs / f"{name}.log", self._watch)
-        self.callback(agent.stop)
-        self._agents.append(agent)
+        # The sockets' names are removed once it has connected, so that a crash leaves nothing.
+        with tempfile.TemporaryDirectory(prefix="baton-", dir=_SHORT_TEMPORARY_FOLDER) as folder:
+            control = Socket(f"ipc://{folder}/control", bind=True, heartbeats=True)
+            link = self.enter_context(closing(Socket(f"ipc://{folder}/link", bind=True)))
+            self.callback(control.close)
+            log = self._logs / f"{name}.log"
+            agent = AgentProcess(name, module, control, link, log, self._watch)
+            self.callback(agent.stop)
+            self._agents.append(agent)
+            agent.await_connection()
         return agent
 
-    def seal(self) -> None:
-        """Once all have connected, remove the sockets' names, so nothing is left by a crash."""
-        shutil.rmtree(self._sockets, ignore_errors=True)
-
-    def _bind(self, name: str) -> Socket:
-        return self.enter_context(closing(Socket(f"ipc://{self._sockets}/{name}", bind=True)))
+    def admit(self, listening: Listening, plugins: Sequence[str], say: Say) -> RemoteReceiver:
+        lobby = self.enter_context(closing(Lobby(listening, plugins, say)))
+        self._agents.append(receiver := lobby.admit(self._watch))
+        return receiver
 
     def _watch(self) -> None:
         for agent in self._agents:
@@ -66,7 +62,7 @@ class Crew(ExitStack):
         self._while_waiting()
 
 
-class AgentProcess(Peer):
+class AgentProcess(Connection):
     def __init__(
         self,
         name: str,
@@ -76,12 +72,12 @@ class AgentProcess(Peer):
         log: Path,
         watch: Callable[[], None],
     ) -> None:
-        self._name, self._control, self._link, self._log = name, control, link, log
-        self._watch = watch
+        super().__init__(name, control, link, watch)
+        self._log = log
         addresses = ["--control", control.address, "--link", link.address]
         with log.open("ab") as output:
             self._process = subprocess.Popen(
-                [sys.executable, "-P", "-m", module, *addresses, "--leash"],
+                [sys.executable, "-P", "-m", module, *addresses],
                 stdin=subprocess.PIPE,
                 stdout=output,
                 stderr=output,
@@ -89,40 +85,15 @@ class AgentProcess(Peer):
                 start_new_session=True,  # Ctrl-C is for the channel to act on.
             )
 
-    def send(self, command: Control) -> None:
-        self._wait(self._control.writable)
-        self._control.send(command.encode())
-
-    def reply(self, expect: type[Expected], report: Report | None = None) -> Expected:
-        while True:
-            self._wait(self._control.readable)
-            reply = Control.decode(self._control.receive())
-            if isinstance(reply, expect):
-                return reply
-            if isinstance(reply, Failed):
-                raise (InputError if reply.bad_input else TrialError)(reply.error)
-            if not isinstance(reply, Progress):
-                raise AgentError(f"the {self._name} replied {reply.kind}, not {expect.kind}")
-            if report:
-                report(reply)
-
-    def call(
-        self, command: Control, expect: type[Expected], report: Report | None = None
-    ) -> Expected:
-        self.send(command)
-        return self.reply(expect, report)
-
-    def speak(self, report: Report | None = None) -> tuple[Frames, Spoke]:
-        spoke = self.call(Speak(), Spoke, report)
-        if not spoke.sent:
-            return [], spoke
-        self._wait(self._link.readable)
-        return self._link.receive(), spoke
-
-    def listen(self, frames: Frames) -> float:
-        self._wait(self._link.writable)
-        self._link.send(frames)
-        return self.call(Listen(), Heard).seconds
+    def await_connection(self) -> None:
+        deadline = time.monotonic() + _CONNECT_S
+        while State.WAITING in (self._control.state(), self._link.state()):
+            if time.monotonic() > deadline:
+                raise AgentError(
+                    f"the {self._name} is frozen: it did not connect in {_CONNECT_S} s"
+                )
+            time.sleep(0.01)
+            self._watch()
 
     def stop(self) -> None:
         """Close its leash, on which it exits at once, and kill it if it does not."""
@@ -136,7 +107,15 @@ class AgentProcess(Peer):
             self._process.wait()
 
     def check_alive(self) -> None:
+        if is_lost := self._control.state() not in (State.WAITING, State.CONNECTED):
+            with suppress(subprocess.TimeoutExpired):  # If it is dying, that says more.
+                self._process.wait(_GRACE_S)
         status = self._process.poll()
+        if status is None and is_lost:
+            self._process.kill()
+            raise AgentError(
+                f"the {self._name} is frozen: it gave no sign of life for {SILENCE_S} s"
+            )
         if status is None:
             return
         if status < 0:
@@ -146,8 +125,3 @@ class AgentProcess(Peer):
             last_words = self._log.read_text(errors="replace").strip().rpartition("\n")[2]
             how = f"exited with status {status}: {last_words[-200:]}"
         raise AgentError(f"the {self._name} {how} (its log is {self._log})")
-
-    def _wait(self, ready: Callable[[float], bool]) -> None:
-        # There is no deadline: a slow prefill is not a death.
-        while not ready(_POLL_S):
-            self._watch()

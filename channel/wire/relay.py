@@ -1,12 +1,14 @@
 """The link: every message in either direction is checked, metered, paced and recorded here."""
 
 import time
-from collections.abc import Callable
+from collections import deque
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 
 from channel.wire.peer import Peer
 from protocol.control import Progress
-from protocol.errors import ProtocolError
-from protocol.framing import ZMTP_HANDSHAKE_BYTES, Frames, wire_bytes
+from protocol.errors import InputError, ProtocolError, TrialError
+from protocol.framing import ZMTP_HANDSHAKE_BYTES, Frames, encryption_bytes, wire_bytes
 from protocol.messages import CacheChunk, CacheHeader, Hello, Message, Role
 from protocol.order import Order, fetched_bytes
 from study.link import Link
@@ -17,12 +19,14 @@ Keep = Callable[[Frames, int], str | None]
 """Stores a message of a payload of about so many bytes, if it will, and gives its digest."""
 
 _PREVIEW_CHARACTERS = 1500
+_MESSAGES_IN_FLIGHT = 16
 
 
 class Relay:
     def __init__(self, sender: Peer, receiver: Peer, link: Link, emit: Emit, keep: Keep) -> None:
         self._peers: dict[Role, Peer] = {"sender": sender, "receiver": receiver}
         self._link, self._emit, self._keep = link, emit, keep
+        self._in_flight: deque[Crossed] = deque()
         self.words_sent: list[str] = []
         """The text that has gone down, or whose rows have, since this was last cleared."""
 
@@ -35,7 +39,8 @@ class Relay:
             if not isinstance(hello, Hello):
                 raise ProtocolError(f"the {speaker} began with a {hello.kind}, not a greeting")
             hello.check(speaker)
-            self._peers[_other(speaker)].listen(frames)
+            self._peers[_other(speaker)].post(frames)
+            self._peers[_other(speaker)].taken()
             total += ZMTP_HANDSHAKE_BYTES + wire_bytes(frames)
         return total
 
@@ -44,18 +49,29 @@ class Relay:
         self._crossed = 0
         self._latest: dict[Role, int] = {}
         self._pieces = self._pieces_done = 0
+        self.reading_s = 0.0
+        """What the sender has really spent on reading the source in this trial."""
         self.words_sent.clear()
 
     def deliver(self, question: int | None) -> None:
         """Relay what the sender has to say, to its end."""
-        message = self.relay("sender", question)
-        while message and message.more:
-            if not (message := self.relay("sender", question)):
-                raise ProtocolError("the sender stopped in the middle of a payload")
+        # On one machine the agents take turns. On two, making, carrying and taking in overlap.
+        window = _MESSAGES_IN_FLIGHT if self._peers["receiver"].remote else 0
+        with self._landing():
+            message = self._forward("sender", question)
+            while message and message.more:
+                self._land(leaving=window)
+                if not (message := self._forward("sender", question)):
+                    raise ProtocolError("the sender stopped in the middle of a payload")
 
-    def relay(self, speaker: Role, question: int | None) -> Message | None:
-        """Give one agent a turn. If it speaks, the other takes the message in."""
+    def ask(self, question: int) -> bool:
+        """Give the receiver a turn. False if it has nothing to ask."""
+        with self._landing():
+            return self._forward("receiver", question) is not None
+
+    def _forward(self, speaker: Role, question: int | None) -> Message | None:
         frames, spoke = self._peers[speaker].speak(self._show)
+        self.reading_s += spoke.reading_s
         if spoke.kept:
             self.words_sent.append(spoke.kept.text)
         if spoke.notes or spoke.kept:
@@ -72,27 +88,45 @@ class Relay:
         digest = self._keep(frames, size * self._pieces if progress else size) if down else None
         if self._link.pace:
             self._hold(size, down, last=not message.more)
-        taking_s = 0.0
-        try:
-            taking_s = self._peers[_other(speaker)].listen(frames)
-        finally:  # It crossed, even if it was then refused.
-            self._emit(
-                Crossed(
-                    down=down,
-                    kind=message.kind,
-                    bytes=size,
-                    question=question,
-                    waited_for=self._latest.get(_other(speaker)),
-                    making=spoke.work,
-                    taking_s=taking_s,
-                    fetched_bytes=fetched_bytes(message),
-                    progress=progress,
-                    preview=_excerpt(message.preview() if text is None else text),
-                    digest=digest,
-                )
+        self._peers[_other(speaker)].post(frames)
+        self._in_flight.append(
+            Crossed(
+                down=down,
+                kind=message.kind,
+                bytes=size,
+                encryption_bytes=encryption_bytes(frames) * self._peers["receiver"].remote,
+                question=question,
+                waited_for=self._latest.get(_other(speaker)),
+                making=spoke.work,
+                taking_s=0,
+                fetched_bytes=fetched_bytes(message),
+                progress=progress,
+                preview=_excerpt(message.preview() if text is None else text),
+                digest=digest,
             )
+        )
         self._latest[speaker], self._crossed = self._crossed, self._crossed + 1
         return message
+
+    @contextmanager
+    def _landing(self) -> Iterator[None]:
+        """Whatever goes wrong with the trial, every message posted is waited for and recorded."""
+        try:
+            yield
+            self._land(leaving=0)
+        except (TrialError, InputError):
+            while self._in_flight:
+                with suppress(TrialError, InputError):
+                    self._land(leaving=0)
+            raise
+
+    def _land(self, leaving: int) -> None:
+        while len(self._in_flight) > leaving:
+            crossed, taking_s = self._in_flight.popleft(), 0.0
+            try:
+                taking_s = self._peers["receiver" if crossed.down else "sender"].taken()
+            finally:  # It crossed, even if it was then refused.
+                self._emit(crossed.model_copy(update={"taking_s": taking_s}))
 
     def _show(self, progress: Progress) -> None:
         if progress.held:

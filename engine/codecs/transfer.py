@@ -16,6 +16,7 @@ from protocol.errors import ProtocolError, first_fault
 from protocol.messages import CacheChunk, CacheHeader, Message
 
 CHUNK_BYTES = 4 * 2**20
+_TOO_LONG = "a cache chunk is too long for the shape in its header"
 
 
 def warmed_up(site: Site) -> Site:
@@ -88,13 +89,16 @@ class Arrival:
             self._piece += buffer
         if chunk.checksum != self._checksum:
             raise ProtocolError(f"the cache is corrupt: piece {index + 1} fails its checksum")
+        # No codec makes a piece much larger than the whole cache in 32-bit floats.
+        if len(self._piece) > CHUNK_BYTES + 8 * header.heads * sum(header.rows) * header.head_dim:
+            raise ProtocolError(_TOO_LONG)
         if chunk.partial:
             return None
         piece, self._piece = Cursor(self._piece), bytearray()
         self._decode(index, piece, header, self._site, self._layers)
         self._pieces_done += 1
         if piece.remaining:
-            raise ProtocolError("a cache chunk is too long for the shape in its header")
+            raise ProtocolError(_TOO_LONG)
         if self._pieces_done < header.pieces:
             return None
         layers = tuple(self._layers)

@@ -70,9 +70,8 @@ class Layer:
         return replace(self, bias=bias.masked_fill(~kept, -torch.inf)).take(first)
 
     def followed_by(self, later: "Layer") -> "Layer":
-        pairs = zip(vars(self).values(), vars(later).values(), strict=True)
-        keys, values, *tables = (a if a is None else torch.cat([a, b], 1) for a, b in pairs)
-        return Layer(keys, values, *tables)
+        held = ((name, table) for name, table in vars(self).items() if table is not None)
+        return Layer(**{name: torch.cat([table, getattr(later, name)], 1) for name, table in held})
 
 
 @dataclass(frozen=True, eq=False)

@@ -16,13 +16,16 @@ from protocol.errors import ProtocolError
 _DROPOUT = 0.1
 
 
-class _Residual(nn.Sequential):
+class _Residual(nn.Module):
     def __init__(self, width: int) -> None:
+        super().__init__()
         linear = partial(nn.Linear, width, width, bias=False)
-        super().__init__(nn.RMSNorm(width), linear(), nn.GELU(), linear(), nn.Dropout(_DROPOUT))
+        self.inner = nn.Sequential(
+            nn.RMSNorm(width), linear(), nn.GELU(), linear(), nn.Dropout(_DROPOUT)
+        )
 
-    def forward(self, input: Tensor) -> Tensor:
-        return input + super().forward(input)
+    def forward(self, rows: Tensor) -> Tensor:
+        return rows + self.inner(rows)
 
 
 class _Branch(nn.Module):

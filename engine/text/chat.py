@@ -43,7 +43,10 @@ class Chat:
         self._before_text: list[int] = []
         for template, text in zip(between, [*texts, ""], strict=True):
             self._before_text += self._encode_template(template) + checkpoint.encode(text)
-        starts = [self._render([first, *["user"] * (first != "user")]) for first in first_speakers]
+        starts = [
+            self._render([first] if first == "user" else [first, "user"])
+            for first in first_speakers
+        ]
         self.opening = common_start(
             [self._before_text, *(self._encode_template(start[0]) for start in starts)]
         )

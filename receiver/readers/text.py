@@ -1,4 +1,6 @@
 from protocol.conversation import Outline
+from protocol.errors import ProtocolError
+from protocol.framing import MAX_MESSAGE_BYTES
 from protocol.messages import Compressed, Evidence, Summary, Text
 from receiver.readers.base import Material, Reader
 
@@ -11,6 +13,8 @@ class TextReader(Reader):
 
     def read(self, message: Text | Compressed) -> None:
         self._text += message.text_carried()
+        if len(self._text) > MAX_MESSAGE_BYTES:
+            raise ProtocolError(f"the text is over the limit of {MAX_MESSAGE_BYTES:,} characters")
         self._turns += message.turns
 
     def contribute(self, material: Material) -> None:

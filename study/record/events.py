@@ -107,6 +107,8 @@ class Crossed(_Event):
     down: bool
     kind: str
     bytes: int
+    encryption_bytes: int = 0
+    """What encryption added between two hosts. It is no part of `bytes`."""
     question: int | None = None
     """None for a blind payload, which serves every question."""
     waited_for: int | None = None
@@ -140,7 +142,9 @@ class FirstToken(_Event):
     receiver_s: float
     """From the last message to the first token of the first answer, outside any batch."""
     wall_s: float
-    """What the channel saw pass from the trial's start, with the agents taking turns."""
+    """What the channel saw pass from the trial's start, to the first token."""
+    reading_s: float = 0
+    """How much of that the sender spent on reading the source."""
 
 
 class Drafted(_Event):

@@ -48,6 +48,7 @@ class Trial:
 
     def cross(self, message: events.Crossed) -> None:
         self.counts["bytes_down" if message.down else "bytes_up"] += message.bytes
+        self.counts["encryption_bytes"] += message.encryption_bytes
         self.counts["shared_bytes"] += message.bytes if message.question is None else 0
         self.counts["lookups"] += message.kind == "lookup"
         self.counts["questions_sent"] += message.kind == "question"

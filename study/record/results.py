@@ -16,7 +16,16 @@ from study.timeline import Conditions, Numbers
 
 BASELINE = "text"
 MEANS = (*SCORES, "topic", "kl")
-_COUNTS = ("questions", "failed", "cut_off", "bytes_down", "bytes_up", "lookups", "fetched_bytes")
+_COUNTS = (
+    "questions",
+    "failed",
+    "cut_off",
+    "bytes_down",
+    "bytes_up",
+    "encryption_bytes",
+    "lookups",
+    "fetched_bytes",
+)
 
 
 class Standing(Record):
@@ -36,10 +45,12 @@ class Standing(Record):
     kl: float | None
     bytes_down: int
     bytes_up: int
+    encryption_bytes: int
     lookups: int
     fetched_bytes: int
     source_tokens: int
     ttft_s: float | None
+    wall_ttft_s: float | None
     artefact_bytes: int
     fit_s: float
 
@@ -74,6 +85,8 @@ def standing(ledger: Ledger, method: int, given: Conditions) -> Standing:
     trials = [by_document[document] for document in sorted(by_document)]
     artefacts = [ledger.artefacts[recipe] for recipe in info.recipes if recipe in ledger.artefacts]
     ttft = median_first_token_time(trials, given)
+    firsts = [trial.first_token for trial in trials if trial.first_token]
+    walls = [first.wall_s - first.reading_s for first in firsts]
     return Standing.model_validate(
         {
             **{name: sum(trial.counts[name] for trial in trials) for name in _COUNTS},
@@ -83,6 +96,7 @@ def standing(ledger: Ledger, method: int, given: Conditions) -> Standing:
             "fidelity": info.fidelity,
             "source_tokens": sum(trial.source_tokens * trial.transfers for trial in trials),
             "ttft_s": None if ttft is None else float(ttft),
+            "wall_ttft_s": float(np.median(walls)) if walls else None,
             "artefact_bytes": sum(artefact.bytes for artefact in artefacts),
             "fit_s": sum(artefact.fit_s for artefact in artefacts),
         }

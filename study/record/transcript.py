@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
 from pydantic import TypeAdapter, ValidationError
@@ -10,6 +11,7 @@ from protocol.errors import InputError, first_fault
 from study.record.events import FORMAT_VERSION, Event, RunStarted
 
 TRANSCRIPT = "transcript.jsonl"
+MAX_EVENT_BYTES = 2**27
 
 _EVENTS: TypeAdapter[Event] = TypeAdapter(Event)
 
@@ -26,14 +28,24 @@ def find_transcript(run: Path) -> Path:
     return path
 
 
+def has_events(run: Path) -> bool:
+    """False for a run that was stopped before its first event was whole."""
+    with find_transcript(run).open("rb") as lines:
+        first = lines.readline(MAX_EVENT_BYTES)
+    return first.endswith(b"\n") or not (b'{"at"'.startswith(first[:5]))
+
+
 def read_events(run: Path) -> Iterator[Event]:
     """Every whole event. A last line without its line feed was cut off as it was written."""
     path = find_transcript(run)
     with path.open("rb") as lines:
-        first = lines.readline()
-        _check_format(first, path)
+        _check_format(lines.readline(MAX_EVENT_BYTES), path)
         lines.seek(0)
-        for number, line in enumerate(lines, start=1):
+        for number, line in enumerate(iter(partial(lines.readline, MAX_EVENT_BYTES), b""), start=1):
+            if len(line) == MAX_EVENT_BYTES:
+                raise InputError(
+                    f"{path}, line {number}: it is over {MAX_EVENT_BYTES:,} bytes long"
+                )
             try:
                 if line.strip():
                     yield _EVENTS.validate_json(line)

@@ -99,7 +99,7 @@ class _Context(BaseModel):
 
 
 def _own(row: Row) -> Iterator[Document]:
-    if row.fields.get("messages"):
+    if row.fields.get("messages") not in (None, ""):
         yield _conversation(row)
         return
     own = parse_row(_Context, row)

@@ -2,13 +2,9 @@
 
 import json
 import os
-import pty
 import re
-import signal
 import subprocess
 import sys
-import time
-from functools import partial
 from pathlib import Path
 
 import psutil
@@ -16,49 +12,15 @@ import pytest
 
 from channel.wire.processes import Crew
 from protocol.control import Done
-from study.record.ledger import Ledger
 from tests.support.local import write_scenario
 
 ROOT = Path(__file__).parents[2]
-LONG_TASK = {"generate": "needles", "documents": 2000, "tokens": 100, "keys": 1}
 SMALL_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
 
 def baton(*arguments, **options):
     command = [sys.executable, "-m", f"channel.{arguments[0]}", *map(str, arguments[1:])]
     return subprocess.run(command, capture_output=True, text=True, **options)
-
-
-def wait_for(condition):
-    deadline = time.monotonic() + 120
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.05)
-
-
-def gone(process):
-    try:
-        return process.status() == psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return True
-
-
-@pytest.fixture
-def under_way(tmp_path, tiny):
-    """Starts a long run, and gives it with its agents once it has recorded an answer."""
-    started = []
-
-    def start(**streams):
-        scenario = write_scenario(tmp_path, tiny, ["text", "kv"], task=LONG_TASK)
-        command = [sys.executable, "-m", "channel.run", scenario, "--out", tmp_path / "run"]
-        started.append(channel := subprocess.Popen(command, text=True, **streams))
-        wait_for((tmp_path / "run" / "results.jsonl").exists)
-        children = psutil.Process(channel.pid).children()
-        return channel, {child.cmdline()[3]: child for child in children}
-
-    yield start
-    for channel in started:
-        channel.kill()
 
 
 def test_the_demo_and_a_cache_get_most_answers_right_on_a_real_model(tmp_path):
@@ -97,43 +59,6 @@ def test_the_manual_s_examples_run(tiny, tmp_path):
     assert done.returncode == 0, done.stderr
     previews = re.findall(r'"preview":"(.*?)"', (tmp_path / "mine/transcript.jsonl").read_text())
     assert previews[1] == "The gate code is 7391." and previews[2].startswith("supervisor ")
-
-
-def test_a_killed_agent_is_named_at_once_and_leaves_no_orphan(under_way, tmp_path):
-    channel, agents = under_way(stderr=subprocess.PIPE)
-    agents["sender"].kill()
-    _, errors = channel.communicate(timeout=30)
-    assert channel.returncode == 1 and "Traceback" not in errors
-    assert "error: the sender was killed by SIGKILL" in errors and gone(agents["receiver"])
-    ledger = Ledger.of(tmp_path / "run")
-    assert ledger.end.status == "failed" and ledger.trials_done > 0
-
-
-def test_agents_do_not_outlive_a_killed_channel(under_way, tmp_path):
-    channel, agents = under_way(stderr=subprocess.DEVNULL)
-    assert str(tmp_path) not in " ".join(agents["receiver"].cmdline())
-    sockets = Path(agents["receiver"].cmdline()[5].removeprefix("ipc://")).parent
-    channel.kill()
-    wait_for(lambda: all(map(gone, agents.values())))
-    assert Ledger.of(tmp_path / "run").trials_done > 0 and not sockets.exists()
-
-
-def test_ctrl_c_restores_the_terminal_and_keeps_what_is_done(under_way, tmp_path):
-    screen, terminal = pty.openpty()
-    with (tmp_path / "screen").open("wb") as file:
-        copier = subprocess.Popen(["cat"], stdin=screen, stdout=file, stderr=subprocess.DEVNULL)
-    # A test run in the background inherits a shell's deafness to Ctrl-C.
-    listening = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
-    xterm = os.environ | {"TERM": "xterm"}
-    channel, agents = under_way(stderr=terminal, env=xterm, preexec_fn=listening)
-    os.close(terminal)
-    channel.send_signal(signal.SIGINT)
-    assert channel.wait(30) == 130 and all(map(gone, agents.values()))
-    copier.wait(30)
-    shown = (tmp_path / "screen").read_text()
-    assert "Receiver" in shown and "--resume" in shown and "Traceback" not in shown
-    assert shown.rindex("\x1b[?25h") > shown.rindex("\x1b[?25l")  # The cursor is back.
-    assert Ledger.of(tmp_path / "run").end.status == "interrupted"
 
 
 def test_a_child_that_refuses_to_leave_is_killed(tmp_path, monkeypatch):

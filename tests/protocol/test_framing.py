@@ -13,7 +13,7 @@ from protocol import messages
 from protocol.compression import compress, decompress
 from protocol.errors import ProtocolError
 from protocol.framing import MAX_MESSAGE_BYTES, ZMTP_HANDSHAKE_BYTES, wire_bytes
-from protocol.messages import CacheChunk, Hello, Message, Text
+from protocol.messages import PROTOCOL_VERSION, CacheChunk, Hello, Message, Text
 from protocol.sockets import Socket
 
 COUNTS = st.integers(0, 2**32)
@@ -61,7 +61,7 @@ def test_the_size_limit_holds_for_the_whole_message():
     ("hello", "reason"),
     [
         (Hello(version=99, role="sender"), "version 99"),
-        (Hello(version=1, role="receiver"), "where"),
+        (Hello(version=PROTOCOL_VERSION, role="receiver"), "where"),
     ],
 )
 def test_a_wrong_greeting_is_turned_away_with_the_reason(hello, reason):

@@ -19,7 +19,7 @@ from engine.kv.rows import head_vectors
 from protocol.errors import InputError, TrialError
 from protocol.framing import wire_bytes
 from protocol.messages import CacheChunk, Text
-from tests.support.local import LocalCrew, LocalRun, write_scenario
+from tests.support.local import LocalRun, in_process, write_scenario
 from tests.support.models import QUESTIONS, SOURCE
 
 CALIBRATION = {"generate": "needles", "haystack": "needles", "tokens": 3000}
@@ -29,9 +29,7 @@ TASK = {"generate": "needles", "haystack": "needles", "tokens": 600, "seed": 9, 
 @pytest.fixture(scope="module")
 def desk(tiny, tmp_path_factory):
     folder = tmp_path_factory.mktemp("transform")
-    with pytest.MonkeyPatch.context() as patch:
-        for module in ("conductor", "fitting"):
-            patch.setattr(f"channel.runs.{module}.Crew", LocalCrew)
+    with in_process():
         scenario = write_scenario(folder, tiny, ["transform"], task=TASK, calibration=CALIBRATION)
         return LocalRun(scenario, folder / "run").agents["sender"].agent.desk
 

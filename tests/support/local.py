@@ -2,12 +2,14 @@
 
 import json
 import time
+from contextlib import ExitStack, contextmanager
+from unittest.mock import patch
 
 from channel.runs.conductor import Conductor
 from channel.runs.plan import Plan
 from channel.tui.display import Display
 from channel.wire.peer import Peer
-from protocol.control import Control, Fit, Leave, Left, SenderSetup
+from protocol.control import Control, Fit, SenderSetup, Weigh, Weighed
 from protocol.messages import Message
 from receiver.service import Receiver
 from sender.fitter import fit_missing
@@ -35,8 +37,8 @@ class LocalAgent(Peer):
     def call(self, command, expect, report=None):
         if isinstance(command, Fit):
             return fit_missing(command, report)
-        if isinstance(command, Leave):
-            return Left(peak_memory_bytes=0)
+        if isinstance(command, Weigh):
+            return Weighed(peak_memory_bytes=0)
         if not self.commands:
             self.send(command)
             return self.ready
@@ -49,10 +51,16 @@ class LocalAgent(Peer):
         frames, spoke = self.agent.speak(report)
         return [bytes(frame) for frame in frames], spoke
 
-    def listen(self, frames):
+    def post(self, frames):
         self.heard.append(frames)
+
+    def listen(self, frames):
+        self.post(frames)
+        self.taken()
+
+    def taken(self):
         began = time.perf_counter()
-        self.agent.listen(Message.decode(frames))
+        self.agent.listen(Message.decode(self.heard[-1]))
         return time.perf_counter() - began
 
 
@@ -72,8 +80,14 @@ class LocalCrew:
         self.agents[name] = LocalAgent()
         return self.agents[name]
 
-    def seal(self):
-        pass
+
+@contextmanager
+def in_process():
+    """Runs started inside this block have their agents and their fitter in this process."""
+    with ExitStack() as patches:
+        for module in ("pair", "fitting", "rerun"):
+            patches.enter_context(patch(f"channel.runs.{module}.Crew", LocalCrew))
+        yield
 
 
 def write_scenario(folder, model, methods, **settings):

@@ -60,7 +60,9 @@ class Features:
         age = self._read - 1 - self._last_attended[origins]
         speakers = (self._script.tokens[origin].speaker for origin in origins.tolist())
         if self._unit == "sentence":
-            fourth = self._surprisal[origins] / _USUAL_NATS
+            # Over the whole sentence, or a remnant of its first words would outscore it.
+            nats = by_sentence(self._surprisal[:, None], self._script, torch.arange(self._read))
+            fourth = nats[origins, 0] / _USUAL_NATS
         else:
             fourth = self._times_attended[origins] / (self._read - origins)
         columns = [

@@ -24,6 +24,7 @@ class Distilled(FittedStep):
     takes = gives = Form.CACHE
     needs = (Trait.OWN_CACHE, Trait.SAME_TOKENS)
     spoils = (Trait.OWN_CACHE,)
+    receiver_needs_artefact = False
 
     fit_tokens: PositiveInt | None = None
     """For the regression: by default 65,536, or fewer if the model must write them."""

@@ -22,6 +22,7 @@ class LinearMap(FittedStep):
     wp30 = "C2"
     needs = (Trait.OWN_CACHE, Trait.SAME_TOKENS)
     spoils = (Trait.OWN_CACHE,)
+    receiver_needs_artefact = False
 
     fit_tokens: PositiveInt = 16384
     ridge: PositiveFloat = 0.001

@@ -27,7 +27,7 @@ class KVzip(Budgeted):
     """The tokens that are repeated at a time."""
 
     def apply(self, cache: Cache, desk: Desk) -> Cache:
-        from engine.kv.replay import best_overall, replay_scores
+        from engine.compaction.replay import best_overall, replay_scores
 
         def replay() -> Tensor:
             began = time.perf_counter()

@@ -27,6 +27,7 @@ class Temporal(Rule, MaybeAware, FittedStep):
     fidelity = "inspired"
     needs = (Trait.UNREAD,)
     fitted_on = ("sender",)
+    receiver_needs_artefact = False
 
     unit: Literal["sentence", "token"] = "sentence"
     floor: Portion = Portion.parse("12.5%")

@@ -8,13 +8,18 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from engine.kv.cache import Layer
+from engine.compaction.replay import best_overall, peak_attention, replays
+from engine.kv.cache import Cache, Context, Layer
+from engine.model import Model
+from engine.text.chat import Chat
 
 _MOST_QUERIES = 50_000
 _WEIGHTS_AT_ONCE = 2**22
 _LARGEST_BIAS = 3
 _GRADIENT_STEPS = 2
-RIDGE = 1e-6
+_RIDGE = 1e-6
+# Every head gets this share of the mean, since even one that replay ignores has mass to make up.
+_LEAST_SHARE = 1 / 6
 
 
 class Reference(NamedTuple):
@@ -29,10 +34,36 @@ class Reference(NamedTuple):
     """[rows]: the root mean square of each row's attention weights."""
 
 
+class Study(NamedTuple):
+    """All that is learnt from repeating a text. It serves any budget."""
+
+    references: list[list[Reference]]
+    """By layer and head."""
+    peaks: Tensor
+
+    @classmethod
+    def of(cls, model: Model, chat: Chat, context: Context) -> "Study":
+        peaks, queries = [], []
+        for replay in replays(model, chat, context):
+            peaks.append(peak_attention(replay, context))
+            queries.append(replay.seen.queries)
+        cache = context[-1]
+        assert isinstance(cache, Cache)
+        by_layer = (torch.cat(chunks, 1) for chunks in zip(*queries, strict=True))
+        return cls(list(map(references, cache.layers, by_layer)), torch.cat(peaks, -1))
+
+    def compact(self, cache: Cache, mean_rows: int, even: bool) -> Cache:
+        rows = self.peaks.shape[-1]
+        least = min(mean_rows if even or mean_rows >= rows else int(mean_rows * _LEAST_SHARE), rows)
+        beyond = self.peaks.sort(descending=True).values[..., least:]
+        counts = least + best_overall(beyond, mean_rows - least).sum(-1)
+        return cache.with_layers(map(matched, cache.layers, self.references, counts.tolist()))
+
+
 def references(layer: Layer, queries: Tensor) -> list[Reference]:
     """For each key-value head, from its group's scaled queries."""
     grouped = queries.reshape(len(layer.keys), -1, queries.shape[-1])
-    grouped = grouped[:, :: -(-grouped.shape[1] // _MOST_QUERIES)].float()
+    grouped = grouped[:, :: -(-grouped.shape[1] // _MOST_QUERIES)]
     return list(map(_reference, grouped, layer.keys.float(), layer.values.float()))
 
 
@@ -44,7 +75,7 @@ def matched(layer: Layer, heads: Sequence[Reference], counts: Sequence[int]) -> 
         rows = reference.scores.topk(count).indices
         kept[head, rows] = True
         if 0 < count < layer.rows:
-            logits = (reference.queries @ layer.keys[head, rows].float().T).double()
+            logits = (reference.queries.float() @ layer.keys[head, rows].float().T).double()
             fitted = _fit_bias(logits, reference).to(bias)
             weights = (logits + fitted).softmax(-1)
             refitted = _least_squares(weights, reference.outputs, values[head, rows])
@@ -55,7 +86,7 @@ def matched(layer: Layer, heads: Sequence[Reference], counts: Sequence[int]) -> 
 def _reference(queries: Tensor, keys: Tensor, values: Tensor) -> Reference:
     parts, squares = [], keys.new_zeros(len(keys))
     for some in queries.split(max(_WEIGHTS_AT_ONCE // len(keys), 1)):
-        logits = some @ keys.T
+        logits = some.float() @ keys.T
         weights = logits.softmax(-1)
         parts.append(
             (logits.amax(-1, keepdim=True), 1 / weights.amax(-1, keepdim=True), weights @ values)
@@ -80,5 +111,5 @@ def _fit_bias(logits: Tensor, reference: Reference) -> Tensor:
 def _least_squares(inputs: Tensor, targets: Tensor, start: Tensor) -> Tensor:
     """What the queries leave undetermined stays as it was at the start."""
     gram, start = inputs.T @ inputs, start.double()
-    gram.diagonal().add_(RIDGE * gram.diagonal().mean() + 1e-30)
+    gram.diagonal().add_(_RIDGE * gram.diagonal().mean() + 1e-30)
     return start + torch.linalg.solve(gram, inputs.T @ (targets - inputs @ start))

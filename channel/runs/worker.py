@@ -1,0 +1,103 @@
+"""One worker of a cluster: a pair of agents whose record is carried back a document at a time."""
+
+import tempfile
+from collections.abc import Callable
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Self, TypeVar
+
+from channel.runs.folder import keepsake
+from channel.runs.pair import Brief, Job, Outlet, Pair, paired
+from engine.hub import locate
+from protocol.control import ModelSpec, Setup
+from protocol.framing import Frames
+from protocol.plugins import load_plugins
+from protocol.store import file_digest, pieces_of, store, stored
+from study.record.events import Event, Status
+
+SomeSetup = TypeVar("SomeSetup", bound=Setup)
+
+
+@dataclass(frozen=True)
+class Luggage:
+    """A brief, with its artefacts and plugins in the cluster's object store."""
+
+    brief: Brief
+    files: dict[str, tuple[str, list[Any]]]
+    """By path on the channel's host: a digest, and the references of the file's pieces."""
+
+    @classmethod
+    def of(cls, brief: Brief, put: Callable[[bytes], Any]) -> Self:
+        paths = [*brief.sender.artefacts.values(), *brief.sender.plugins]
+        return cls(
+            brief, {path: (file_digest(path), list(map(put, pieces_of(path)))) for path in paths}
+        )
+
+    def unpack(self) -> Brief:
+        """With the paths of this host. A file that it already has is not fetched."""
+        import ray
+
+        for digest, pieces in self.files.values():
+            if not stored(digest).exists():
+                store(digest, map(ray.get, pieces))
+        sender = self.brief.sender
+        downloads = {name: str(locate(name)) for name in sender.downloads}
+        sender = sender.model_copy(
+            update={"receiver": _here(sender.receiver), "downloads": downloads}
+        )
+        return Brief(self.brief.run, self._at_home(sender), self._at_home(self.brief.receiver))
+
+    def _at_home(self, setup: SomeSetup) -> SomeSetup:
+        paths = {path: str(stored(digest)) for path, (digest, _) in self.files.items()}
+        return setup.model_copy(
+            update={
+                "model": _here(setup.model),
+                "plugins": tuple(paths[path] for path in setup.plugins),
+                "artefacts": {recipe: paths[path] for recipe, path in setup.artefacts.items()},
+            }
+        )
+
+
+@dataclass
+class Harvest:
+    events: list[Event] = field(default_factory=list)
+    payloads: list[list[bytes]] = field(default_factory=list)
+    peaks: dict[str, int] = field(default_factory=dict)
+
+    def deliver(self, outlet: Outlet) -> None:
+        for frames in self.payloads:
+            outlet.keep(frames, 0)
+        for event in self.events:
+            if not isinstance(event, Status):
+                outlet.emit(event)
+
+
+class Worker:
+    def __init__(self, luggage: Luggage, record_all: bool) -> None:
+        self._luggage, self._record_all = luggage, record_all
+        self._held = ExitStack()
+        self._pair: Pair | None = None
+
+    def work(self, job: Job) -> Harvest:
+        self._harvest = Harvest()
+        self._pair = self._pair or self._start()
+        self._pair.work(job)
+        self._harvest.peaks = self._pair.peaks()
+        return self._harvest
+
+    def _start(self) -> Pair:
+        brief = self._luggage.unpack()
+        load_plugins(brief.sender.plugins)
+        logs = Path(tempfile.mkdtemp(prefix="baton-worker-"))
+        outlet = Outlet(logs, lambda event: self._harvest.events.append(event), self._keep)
+        return self._held.enter_context(paired(brief, outlet))
+
+    def _keep(self, frames: Frames, payload_bytes: int) -> str | None:
+        if kept := keepsake(frames, payload_bytes, self._record_all):
+            self._harvest.payloads.append(list(map(bytes, frames)))
+        return kept[0] if kept else None
+
+
+def _here(model: ModelSpec) -> ModelSpec:
+    return model.model_copy(update={"folder": str(locate(model.name))})
