@@ -35,11 +35,11 @@ class Features:
         self._topic_turn, self._topic_tokens = -1, 0
 
     def watch(self, block: Block) -> None:
-        """A step attends to a row if, over all heads, it gives it more than 1/K of its weight."""
+        """A step attends to a row if, over all heads, it gives it more than an even share of K."""
         self._script, self._read = block.script, block.span.stop
         layers, origins = range(len(block.queries)), _origins(block.cache)
         weights = torch.stack([block.attention(at).mean((0, 1)) for at in layers]).mean(0).cpu()
-        attended = weights * self._keep > weights.sum(1, keepdim=True)
+        attended = weights * min(self._keep, len(origins)) > weights.sum(1, keepdim=True)
         steps, born = torch.arange(block.span.start, self._read), torch.arange(self._read).float()
         latest = (attended * steps[:, None]).amax(0).float()
         last = grown(self._last_attended, born).maximum(born)

@@ -28,7 +28,7 @@ class CacheToCache(FittedStep):
     spoils = (Trait.OWN_CACHE, Trait.SAME_TOKENS)
 
     width: PositiveInt = 128
-    fit_steps: PositiveInt = 200
+    fit_steps: PositiveInt = 120
 
     @property
     def recipe(self) -> str:

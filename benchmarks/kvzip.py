@@ -1,0 +1,56 @@
+"""KVzip's scores against kvpress's, on the same tokens and in float32."""
+
+import json
+import subprocess
+import tempfile
+import time
+from dataclasses import replace
+from pathlib import Path
+
+import torch
+from safetensors.torch import load_file
+
+from benchmarks.common import arguments
+from engine.compaction.replay import best_overall, replay_scores
+from engine.hub import locate
+from engine.model import Model
+from engine.text.prompt import Prompt
+from protocol.control import ModelSpec, Style
+from protocol.messages import Text
+from study.tasks.layouts import read_documents
+
+# The text takes two chunks, so that the later request is compared too.
+TOKENS, CHUNK = 384, 256
+
+
+@torch.inference_mode()
+def main() -> None:
+    parser = arguments(__doc__)
+    parser.add_argument("--kvpress", required=True, help="the Python of an environment that has it")
+    options = parser.parse_args()
+    folder = str(locate(options.model))
+    model = Model(ModelSpec(name=options.model, folder=folder, backend="torch", dtype="float32"))
+    prompt = Prompt(model.checkpoint, Style())
+    text = model.checkpoint.cut(read_documents(options.data)[0].text, TOKENS)
+    script, opening = prompt.script(Text(text=text)), model.extend((), prompt.opening)
+    began = time.perf_counter()
+    cache = replace(model.extend(opening, script.ids)[-1], script=script)
+    ours = replay_scores(model, prompt, (*opening, cache), CHUNK)
+    seconds = time.perf_counter() - began
+    with tempfile.TemporaryDirectory() as scratch:
+        out, peer = (
+            Path(scratch, "scores.safetensors"),
+            Path(__file__).with_name("kvzip_kvpress.py"),
+        )
+        job = {"model": folder, "ids": prompt.opening + script.ids, "chunk": CHUNK, "out": str(out)}
+        subprocess.run([options.kvpress, "-P", peer, json.dumps(job)], check=True)
+        reported = load_file(out)
+    theirs = reported["scores"][..., len(prompt.opening) :]
+    kept, also = (best_overall(scores, len(script) // 4) for scores in (ours, theirs))
+    print(f"{ours.numel():,} scores differ by at most {(ours - theirs).abs().max():.1e}")
+    print(f"at 25%, {(kept & also).sum() / kept.sum():.2%} of the kept rows are the same")
+    print(f"baton {seconds:.1f} s, kvpress {reported['seconds']:.1f} s")
+
+
+if __name__ == "__main__":
+    main()

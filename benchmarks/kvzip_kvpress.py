@@ -1,0 +1,24 @@
+"""kvpress's side of benchmarks/kvzip.py. It runs in an environment of its own."""
+
+import json
+import sys
+import time
+
+import torch
+from kvpress import KVzipPress
+from safetensors.torch import save_file
+from transformers import AutoModelForCausalLM, DynamicCache
+
+job, found = json.loads(sys.argv[1]), {}
+
+
+class ShowingScores(KVzipPress):
+    def compress_post(self, model: torch.nn.Module) -> None:
+        found["scores"] = self.score_val[:, 0].clone()
+
+
+model = AutoModelForCausalLM.from_pretrained(job["model"], dtype=torch.float32)
+began = time.perf_counter()
+with torch.inference_mode(), ShowingScores(compression_ratio=0.75, chunk_size=job["chunk"])(model):
+    model.model(input_ids=torch.tensor([job["ids"]]), past_key_values=DynamicCache())
+save_file(found | {"seconds": torch.tensor(time.perf_counter() - began)}, job["out"])
