@@ -26,7 +26,7 @@ def two_hosts(megabits: float) -> Iterator[list[list[str]]]:
     def run(command: str) -> None:
         subprocess.run(command.split(), check=True)
 
-    near, far = HOSTS
+    (near, far), limit = HOSTS, f"tbf rate {megabits}mbit burst 32kb latency 50ms"
     try:
         for host in HOSTS:
             run(f"ip netns add {host}")
@@ -34,9 +34,7 @@ def two_hosts(megabits: float) -> Iterator[list[list[str]]]:
         for host, address in HOSTS.items():
             run(f"ip -n {host} address add {address}/24 dev wire")
             run(f"ip -n {host} link set wire up")
-            run(
-                f"tc -n {host} qdisc add dev wire root tbf rate {megabits}mbit burst 32kb latency 50ms"
-            )
+            run(f"tc -n {host} qdisc add dev wire root {limit}")
         cores = sorted(os.sched_getaffinity(0))
         yield [f"ip netns exec {h} taskset -c {cores[at]}".split() for at, h in enumerate(HOSTS)]
     finally:
