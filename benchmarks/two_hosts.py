@@ -13,7 +13,7 @@ from pathlib import Path
 
 from benchmarks.common import arguments, long_documents, scenario_file
 from channel import api
-from protocol.keys import admit_new_receiver
+from protocol.network.keys import admit_new_receiver
 
 DOCUMENTS = 3
 HOSTS = {f"baton-{os.getpid()}-near": "192.0.2.1", f"baton-{os.getpid()}-far": "192.0.2.2"}

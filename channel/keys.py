@@ -7,7 +7,7 @@ import typer
 
 from channel.command import application
 from channel.tui.safe import say
-from protocol.keys import RECEIVER, admit_new_receiver
+from protocol.network.keys import RECEIVER, admit_new_receiver
 
 
 def keys(

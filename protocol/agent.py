@@ -22,7 +22,7 @@ from protocol.control import (
 from protocol.errors import BatonError, InputError
 from protocol.framing import Frames
 from protocol.messages import Message
-from protocol.sockets import Lane
+from protocol.network.sockets import Lane
 
 Report = Callable[[Progress], None]
 

@@ -11,7 +11,7 @@ from pydantic import Field
 
 from protocol.conversation import Outline, Speaker
 from protocol.framing import Packet, Record
-from protocol.store import Digest
+from protocol.network.store import Digest
 
 BackendName = Literal["auto", "torch", "mlx"]
 DtypeName = Literal["auto", "float32", "bfloat16", "float16"]

@@ -17,10 +17,10 @@ from typing import NoReturn
 from protocol.agent import Report, Respond, serve
 from protocol.control import Control, Done, Failed, Keep, Knock, Leave, Offer, Setup
 from protocol.errors import AgentError, BatonError, InputError
-from protocol.keys import CHANNEL, RECEIVER, Keys
 from protocol.messages import PROTOCOL_VERSION
-from protocol.sockets import Lane, Socket, State
-from protocol.store import file_digest, store, stored
+from protocol.network.keys import CHANNEL, RECEIVER, Keys
+from protocol.network.sockets import Lane, Socket, State
+from protocol.network.store import file_digest, store, stored
 
 Locate = Callable[[str], Path]
 
@@ -36,8 +36,8 @@ def launch(role: str, responder: Callable[[Lane], Respond], locate: Locate) -> N
     arguments = _parser(role).parse_args()
     if arguments.control:
         threading.Thread(target=_exit_with_parent, daemon=True).start()
-        control = Socket(arguments.control, bind=False)
-        serve(control, responder(Socket(arguments.link, bind=False)))
+        control, link = (Socket(each, bind=False) for each in (arguments.control, arguments.link))
+        serve(control, responder(link))
         return
     signal.signal(signal.SIGINT, lambda *_: os._exit(130))
     try:
@@ -74,7 +74,6 @@ class _Visit:
             plugins=plugins,
         )
         _say(f"waiting for the channel at {arguments.connect}")
-        # A heartbeat would wait behind a large chunk on a slow link, so only control has one.
         self._link = self._enter(knock)
         self._control = self._enter(knock.model_copy(update={"lane": "control"}))
         _say("connected")
@@ -116,11 +115,13 @@ class _Visit:
         return self._obey(command, report)
 
     def _at_home(self, setup: Setup) -> Setup:
-        folder = self._locate(self._arguments.model or setup.model.name)
+        # The record names the model that really answered.
+        name = self._arguments.model or setup.model.name
+        place = {"name": name, "folder": str(self._locate(name))}
         digests = Offer(digests=list(setup.artefacts.values())).digests
         return setup.model_copy(
             update={
-                "model": setup.model.model_copy(update={"folder": str(folder)}),
+                "model": setup.model.model_copy(update=place),
                 "plugins": tuple(map(str, self._arguments.plugin)),
                 "artefacts": dict(
                     zip(setup.artefacts, map(str, map(stored, digests)), strict=True)

@@ -21,7 +21,6 @@ class Bench:
         self.prompt = Prompt(self.model.checkpoint, setup.style)
         self.answer_tokens = setup.style.answer_tokens
         self._artefacts = [Artefact.load(Path(file)) for file in setup.artefacts.values()]
-        self._fusers: dict[str, Fuser] = {}
         self._opening = self.model.extend((), self.prompt.opening)
 
     @cached_property
@@ -32,9 +31,13 @@ class Bench:
         return warmed_up(Site(rope, backend.dtype, device, artefacts, backend.attends_packed))
 
     def fuser(self, digest: str) -> Fuser:
-        if digest not in self._fusers:
-            self._fusers[digest] = Fuser.of(self.site.artefact(digest), self.site.device)
-        return self._fusers[digest]
+        return Fuser.of(self.site.artefact(digest), self.site.device)
+
+    def warm_up(self) -> None:
+        """Make ready what a first cache should not be charged for."""
+        for digest, artefact in self.site.artefacts.items():
+            if Fuser.is_in(artefact):
+                self.fuser(digest)
 
     def context(self, material: Material) -> Context:
         """The opening, then the material. Its text is prefilled here."""

@@ -26,7 +26,7 @@ class Receiver(Agent):
         hello = Hello(version=PROTOCOL_VERSION, role="receiver")
         if setup.takes_caches:
             bench.model.checkpoint.require_plain_cache()
-            _ = bench.site  # Worked out now, outside any trial.
+            bench.warm_up()
             about = {"fingerprint": bench.model.checkpoint.fingerprint}
             hello = hello.model_copy(update={**about, "opening": tuple(bench.prompt.opening)})
         self._outbox: Iterator[Message] = iter([hello])

@@ -68,9 +68,13 @@ class Account:
         (self._running[-1].notes if self._running else self._notes).append(note)
 
     def shared(
-        self, key: Hashable, compute: Callable[[], Result], phase: Phase | None = None
+        self,
+        key: Hashable,
+        compute: Callable[[], Result],
+        phase: Phase | None = None,
+        keep: bool = True,
     ) -> Result:
-        """The result of `compute`, which runs once for each key and document."""
+        """The result of `compute`, which runs once for each key and document if `keep`."""
         if key not in self._jobs:
             with self._booking_to(_Job(phase)) as job:
                 job.result = compute()
@@ -81,6 +85,8 @@ class Account:
         else:
             self._charge(job)
         result: Result = job.result
+        if not keep:
+            self._jobs.pop(key).result = None
         return result
 
     @contextmanager
@@ -93,14 +99,17 @@ class Account:
             self._book()
             self._running.pop()
 
+    @property
+    def _is_reading(self) -> bool:
+        phases = [job.phase for job in self._running if job.phase]
+        return phases[-1:] == ["read_s"]
+
     def _book(self) -> None:
         self._synchronize()
         now = time.perf_counter()
         if self._running:
             self._running[-1].seconds += now - self._since
-            self.reading_s += (now - self._since) * (
-                any(job.phase == "read_s" for job in self._running)
-            )
+            self.reading_s += (now - self._since) * (self._is_reading)
         else:
             self._seconds[self._phase] += now - self._since
         self._since = now

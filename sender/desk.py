@@ -114,11 +114,13 @@ class Desk:
             self._openings[key] = self.model.extend((), key)
         return self._openings[key]
 
-    def once_read(self, source: Text, key: Hashable, read: Callable[[], Result]) -> Result:
+    def once_read(
+        self, source: Text, key: Hashable, read: Callable[[], Result], keep: bool = True
+    ) -> Result:
         """Reading the source is shared, and booked as what a warm sender has behind it."""
         if source not in (self.source, self.decoy):
             return read()
-        return self.account.shared((source, key), read, "read_s")
+        return self.account.shared((source, key), read, "read_s", keep)
 
     def read(self, source: Text, opening: Sequence[int], ids: Sequence[int]) -> Context:
         """The model's context after an opening and a text's tokens."""
@@ -161,6 +163,13 @@ class Desk:
     def context(self, cache: Cache) -> Context:
         """The cache as the receiver would see it."""
         return (*self.opening(self.receiver_opening), cache) if cache.after_opening else (cache,)
+
+    def require_unasked(self, step: Step, cache: Cache) -> None:
+        """The receiver will not read again a question that a cache holds, so its rows must stay."""
+        if cache.holds_question:
+            raise TrialError(
+                f"{step.name} cannot follow an aware step that has read the question into the cache"
+            )
 
     def require_receivers(self, cache: Cache) -> None:
         """For a step that would fail on a foreign cache before the receiver could refuse it."""

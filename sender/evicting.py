@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import TYPE_CHECKING
 
 from engine.eviction.audit import Audit, Oracle
@@ -43,7 +44,9 @@ class Reading:
             fresh.append(True)
             return (_conversation if source.turns else _document)(source, rule, desk)
 
-        reading = desk.once_read(source, (rule.name, *_blind_settings(rule)), read)
+        # A document's reading holds its whole cache, too much to keep for each budget of a sweep.
+        key = (rule.name, *_blind_settings(rule))
+        reading = desk.once_read(source, key, read, keep=bool(source.turns))
         for strip in [] if fresh else reading.strips:
             desk.show(strip)
         return reading
@@ -57,6 +60,7 @@ class Reading:
             watcher.watch(block)
             return rule.select(block.cache, watcher.scores(block.cache), desk)
 
+        desk.require_unasked(rule, cache)
         if rule.reads_question:
             prompt = desk.receiver_prompt
             *_, (_, cache) = read_in_blocks(
@@ -87,7 +91,8 @@ def _document(source: Text, rule: Rule, desk: Desk) -> Reading:
         block_tokens=UNEVICTED_BLOCK_TOKENS,
         with_logits=watcher.needs_logits,
     ):
-        watcher.watch(block)
+        # Scoring is the method's own work, as it is for a rule that follows the prefill.
+        desk.shared(object(), partial(watcher.watch, block), blind=True)
     return Reading(block.cache, watcher)
 
 

@@ -134,6 +134,7 @@ class FittedStep(Step):
     """Whose models the artefact depends on."""
     receiver_needs_artefact: ClassVar[bool] = True
     """False where only the sender uses it, so that it is not sent to another host."""
+    fitted_on_conversations: ClassVar[bool] = False
 
     @property
     @abstractmethod

@@ -4,7 +4,7 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-from channel.runs.cluster import Cluster
+from channel.cluster.cluster import Cluster
 from channel.runs.environment import environment
 from channel.runs.fitting import fit_artefacts
 from channel.runs.folder import RunFolder, latest_folder, new_folder

@@ -14,7 +14,7 @@ def fit_artefacts(
 ) -> tuple[ArtefactInfo, ...]:
     emit(Status(text="looking for fitted artefacts"))
     with Crew(logs, while_waiting) as crew:
-        fitter = crew.start("fitter", "sender.fit")
+        fitter = crew.start("fitter", "sender.fitting")
         fitted = fitter.call(command, Fitted, lambda progress: emit(Status(text=progress.status)))
     for artefact in fitted.artefacts:
         emit(ArtefactReady(artefact=artefact))

@@ -2,10 +2,10 @@
 
 from pathlib import Path
 
-from channel.runs.cluster import Cluster
+from channel.cluster.cluster import Cluster
 from channel.wire.remote import Listening
 from protocol.errors import InputError
-from protocol.keys import CHANNEL, Keys
+from protocol.network.keys import CHANNEL, Keys
 
 
 def choose_hosts(

@@ -78,7 +78,10 @@ class Plan:
     def cautions(self) -> list[str]:
         """What is allowed, but probably not what was meant."""
         given = [key for key in ("calibration", "fit_with") if getattr(self.settings, key)]
-        if fitted_steps(self.chains):
+        if steps := fitted_steps(self.chains).values():
+            unfit = self.calibration and not any(passage.turns for passage in self.calibration)
+            if unfit and all(step.fitted_on_conversations for step in steps):
+                return ["`calibration` is not used, since it holds no conversations."]
             return []
         return [f"`{key}` is not used, since none of these methods is fitted." for key in given]
 

@@ -8,7 +8,7 @@ from protocol.agent import Report
 from protocol.control import Control, Failed, Heard, Listen, Progress, Speak, Spoke
 from protocol.errors import AgentError, InputError, TrialError
 from protocol.framing import Frames
-from protocol.sockets import Lane
+from protocol.network.sockets import Lane
 
 POLL_S = 0.25
 

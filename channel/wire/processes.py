@@ -13,7 +13,7 @@ from pathlib import Path
 from channel.wire.connection import Connection
 from channel.wire.remote import Listening, Lobby, RemoteReceiver, Say
 from protocol.errors import AgentError
-from protocol.sockets import SILENCE_S, Socket, State
+from protocol.network.sockets import SILENCE_S, Socket, State
 
 _CONNECT_S = 20
 _GRACE_S = 2

@@ -7,10 +7,10 @@ from pathlib import Path
 from channel.wire.connection import POLL_S, Connection
 from protocol.control import Control, Done, Failed, Keep, Knock, Offer
 from protocol.errors import AgentError, ProtocolError
-from protocol.keys import Keys
 from protocol.messages import PROTOCOL_VERSION
-from protocol.sockets import SILENCE_S, Caller, Door, State
-from protocol.store import file_digest, pieces_of
+from protocol.network.keys import Keys
+from protocol.network.sockets import SILENCE_S, Caller, Door, State
+from protocol.network.store import file_digest, pieces_of
 from study.units import format_bytes
 
 Say = Callable[[str], None]

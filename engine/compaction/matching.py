@@ -75,9 +75,9 @@ def matched(layer: Layer, heads: Sequence[Reference], counts: Sequence[int]) -> 
         rows = reference.scores.topk(count).indices
         kept[head, rows] = True
         if 0 < count < layer.rows:
-            logits = (reference.queries.float() @ layer.keys[head, rows].float().T).double()
+            logits = _precise(reference.queries.float() @ layer.keys[head, rows].float().T)
             fitted = _fit_bias(logits, reference).to(bias)
-            weights = (logits + fitted).softmax(-1)
+            weights = (logits + _precise(fitted)).softmax(-1)
             refitted = _least_squares(weights, reference.outputs, values[head, rows])
             bias[head, rows], values[head, rows] = fitted, refitted.to(values)
     return replace(layer, values=values, bias=bias).where(kept)
@@ -98,7 +98,7 @@ def _reference(queries: Tensor, keys: Tensor, values: Tensor) -> Reference:
 
 def _fit_bias(logits: Tensor, reference: Reference) -> Tensor:
     """The logs of the weights by which the kept keys make up the whole attention mass."""
-    shares, masses = (logits - reference.peaks).exp(), reference.masses.double()
+    shares, masses = (logits - _precise(reference.peaks)).exp(), _precise(reference.masses)
     bounds = math.exp(-_LARGEST_BIAS), math.exp(_LARGEST_BIAS)
     weights = _least_squares(shares, masses, shares.new_ones(shares.shape[1], 1)).clamp(*bounds)
     gram, wanted = shares.T @ shares, shares.T @ masses
@@ -110,6 +110,11 @@ def _fit_bias(logits: Tensor, reference: Reference) -> Tensor:
 
 def _least_squares(inputs: Tensor, targets: Tensor, start: Tensor) -> Tensor:
     """What the queries leave undetermined stays as it was at the start."""
-    gram, start = inputs.T @ inputs, start.double()
+    gram, start = inputs.T @ inputs, _precise(start)
     gram.diagonal().add_(_RIDGE * gram.diagonal().mean() + 1e-30)
-    return start + torch.linalg.solve(gram, inputs.T @ (targets - inputs @ start))
+    return start + torch.linalg.solve(gram, inputs.T @ (_precise(targets) - inputs @ start))
+
+
+def _precise(tensor: Tensor) -> Tensor:
+    """In float64, which Apple's GPUs lack."""
+    return (tensor.cpu() if tensor.is_mps else tensor).double()

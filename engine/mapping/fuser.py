@@ -1,6 +1,6 @@
 """Cache-to-Cache's fuser (Fu et al., 2025): it adds another model's cache to the receiver's own."""
 
-from functools import partial
+from functools import cache, partial
 from typing import Self, cast
 
 import torch
@@ -63,9 +63,14 @@ class Fuser(nn.Module):
         self.branches = nn.ModuleList(_Branch(source, own, width) for _ in range(2 * own.layers))
         self.register_buffer("sizes", torch.tensor([*source, *own, width]))
 
+    @staticmethod
+    def is_in(artefact: Artefact) -> bool:
+        return "sizes" in artefact.tensors
+
     @classmethod
+    @cache
     def of(cls, artefact: Artefact, device: str) -> Self:
-        if "sizes" not in artefact.tensors:
+        if not cls.is_in(artefact):
             raise ProtocolError("the artefact that the cache names is not a fuser")
         *shapes, width = artefact.tensors["sizes"].tolist()
         build = partial(cls, Shape(*shapes[:3]), Shape(*shapes[3:]), width)

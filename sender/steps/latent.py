@@ -45,6 +45,7 @@ class Latent(MaybeAware):
     def apply(self, cache: Cache, desk: Desk) -> Cache:
         from engine.kv.latent import latent_rows, realignment
 
+        desk.require_unasked(self, cache)
         desk.note(self, latent_rows=self.steps)
         if not self.steps:
             return cache

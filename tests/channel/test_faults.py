@@ -59,7 +59,7 @@ def test_an_agent_that_is_only_busy_is_not_taken_for_frozen(tmp_path, monkeypatc
         "launch('busy', lambda link: respond, str)\n"
     )
     monkeypatch.setenv("PYTHONPATH", str(tmp_path), prepend=":")
-    monkeypatch.setattr("protocol.sockets.SILENCE_S", 1)
+    monkeypatch.setattr("protocol.network.sockets.SILENCE_S", 1)
     began = time.monotonic()
     with Crew(tmp_path) as crew, pytest.raises(BatonError, match="ZeroDivisionError"):
         crew.start("sender", "busy").call(Done(), Done)

@@ -14,10 +14,10 @@ from channel.runs.hosts import choose_hosts
 from channel.wire.remote import Listening, Lobby
 from protocol.control import Control, Knock
 from protocol.errors import AgentError, InputError
-from protocol.keys import Keys, admit_new_receiver
 from protocol.messages import PROTOCOL_VERSION
-from protocol.sockets import KeyPair, Socket, State
-from protocol.store import file_digest, store, stored
+from protocol.network.keys import Keys, admit_new_receiver
+from protocol.network.sockets import KeyPair, Socket, State
+from protocol.network.store import file_digest, store, stored
 from tests.support.faults import gone, result_rows, wait_for
 from tests.support.local import LocalRun, write_scenario
 from tests.support.network import Cable, free_port

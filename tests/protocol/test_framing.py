@@ -14,7 +14,7 @@ from protocol.compression import compress, decompress
 from protocol.errors import ProtocolError
 from protocol.framing import MAX_MESSAGE_BYTES, ZMTP_HANDSHAKE_BYTES, wire_bytes
 from protocol.messages import PROTOCOL_VERSION, CacheChunk, Hello, Message, Text
-from protocol.sockets import Socket
+from protocol.network.sockets import Socket
 
 COUNTS = st.integers(0, 2**32)
 MESSAGES = st.one_of(
@@ -97,7 +97,7 @@ def test_the_meter_agrees_with_the_bytes_on_a_tcp_socket():
 
 def test_a_message_for_an_absent_peer_does_not_hold_up_an_exit(tmp_path):
     code = (
-        "import zmq; from protocol.sockets import Socket;"
+        "import zmq; from protocol.network.sockets import Socket;"
         "s = Socket('ipc://absent', bind=False); s.send([b'x']); s.close();"
         "zmq.Context.instance().term()"
     )

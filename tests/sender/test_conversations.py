@@ -1,9 +1,14 @@
+import io
 import json
+import re
 
 import pytest
 import torch
+from rich.console import Console
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
+from channel.tui.player import Player
+from channel.tui.screen import screen
 from engine.checkpoint import Checkpoint
 from engine.eviction.audit import area_under_curve
 from engine.model import Model
@@ -13,6 +18,8 @@ from protocol.conversation import Turn, written_out
 from protocol.errors import InputError
 from protocol.messages import Text
 from sender.chain import known_steps
+from study.record.transcript import read_events
+from study.report.answers import collect_answers
 from tests.support.models import QUESTIONS, SOURCE, TEMPLATE, spec
 
 SENTENCES = [f"{each}." for each in SOURCE.removesuffix(".").split(". ")]
@@ -232,6 +239,29 @@ def test_chains_share_a_reading_and_each_shows_it(run, monkeypatch):
     assert len(blocks) == -(-done.ledger.document.tokens // 32)
     first, second = ([event.held for event in done.events("evicted", m)] for m in done.results)
     assert first == second
+
+
+def test_the_screen_and_the_report_show_each_policy_s_strip_and_mark_the_answer(run):
+    done = run(["text", {"recent": {"budget": K}}], task=TASK | {"questions": QUESTIONS[1:]})
+    player, console = (
+        Player(done.folder),
+        Console(width=80, height=24, record=True, file=io.StringIO()),
+    )
+    player.advance(1e6)
+    console.print(screen(player.board, 80, 24))
+    lines = console.export_text().splitlines()
+    strip = next(line for line in lines if line.startswith("│ recent("))
+    assert (
+        len(lines) <= 24
+        and re.search("[░▒▓█]·+×.*█ ", strip)
+        and any("▼" in each for each in lines)
+    )
+    (document,) = collect_answers(read_events(done.folder))
+    pieces, (keys,) = document["conversation"]["pieces"], document["conversation"]["keys"]
+    assert "".join(pieces[at] for at in keys).split() == ["7391"] * 2
+    assert (
+        document["trials"][1]["strips"][-1].count("9") == K and not document["trials"][0]["strips"]
+    )
 
 
 def test_the_topic_is_scored_apart(run, monkeypatch):

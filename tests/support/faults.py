@@ -17,7 +17,7 @@ from typing import NamedTuple
 import psutil
 
 from channel.tui.player import Player
-from protocol.keys import admit_new_receiver
+from protocol.network.keys import admit_new_receiver
 from study.record.transcript import has_events
 from tests.support.local import write_scenario
 from tests.support.network import Cable, free_port

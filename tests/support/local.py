@@ -12,7 +12,7 @@ from channel.wire.peer import Peer
 from protocol.control import Control, Fit, SenderSetup, Weigh, Weighed
 from protocol.messages import Message
 from receiver.service import Receiver
-from sender.fitter import fit_missing
+from sender.fitting.fitter import fit_missing
 from sender.service import Sender
 from study.record.results import recorded_rows, summarise
 from study.record.transcript import read_events

@@ -10,7 +10,6 @@ from torch import Tensor, nn
 from engine.eviction.reading import Block, Watcher
 from engine.eviction.temporal.features import NAMES, Features, Unit
 from engine.eviction.watchers import protected
-from engine.fitting.artefact import Artefact
 from engine.kv.cache import Cache
 from protocol.control import Fact
 from protocol.errors import TrialError
@@ -23,9 +22,9 @@ def network() -> nn.Module:
     return nn.Sequential(nn.Linear(4, 8), nn.ReLU(), nn.Linear(8, 1))
 
 
-def shipped(unit: Unit) -> Artefact:
+def shipped(unit: Unit) -> dict[str, Tensor]:
     weights = json.loads(files(__package__).joinpath("weights.json").read_bytes())[unit]
-    return Artefact({name: torch.tensor(values) for name, values in weights.items()})
+    return {name: torch.tensor(values) for name, values in weights.items()}
 
 
 class Scorer(Watcher):

@@ -58,7 +58,9 @@ class Selection(Rule):
     def watcher(self, keep: int, desk: Desk) -> Watcher:
         from engine.eviction.watchers import Stateless
 
-        return Stateless(lambda cache: self.scores(cache, keep, desk))
+        # The question is not known while a conversation is read, so its rows go by the blind rule.
+        blind = self.model_copy(update={"aware": False}) if self.reads_question else self
+        return Stateless(lambda cache: blind.scores(cache, keep, desk))
 
     def read(self, source: Text, desk: Desk) -> Reading | Cache:
         return super().read(source, desk) if source.turns else desk.prefill(source)
@@ -68,6 +70,7 @@ class Selection(Rule):
 
         if isinstance(read, Reading):
             return super().apply(read, desk)
+        desk.require_unasked(self, read)
         kept = self.select(read, self.scores(read, desk.allowance(self.budget), desk), desk)
         desk.note(self, mean_rows=kept.mean_rows)
         return kept

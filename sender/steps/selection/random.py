@@ -32,10 +32,11 @@ class Random(Selection):
 
         from engine.eviction.reading import by_row
 
-        assert cache.script is not None
+        origins = cache.layers[0].origins
+        assert origins is not None
         # The source is mixed in so that documents do not all lose the same positions.
         seed = zlib.crc32(f"{self.seed} {desk.source.text}".encode())
-        draws = torch.rand(len(cache.script), generator=torch.Generator().manual_seed(seed))
+        draws = torch.rand(int(origins.max()) + 1, generator=torch.Generator().manual_seed(seed))
         return by_row(cache, draws)
 
     def apply(self, read: Reading | Cache, desk: Desk) -> Cache:

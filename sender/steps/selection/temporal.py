@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from engine.fitting.workshop import Workshop
     from sender.desk import Desk
 
-_USUAL_SINKS = 4
+_USUAL_SINKS, _USUAL_TOKENS = 4, 16384
 
 
 class Temporal(Rule, MaybeAware, FittedStep):
@@ -28,32 +28,36 @@ class Temporal(Rule, MaybeAware, FittedStep):
     needs = (Trait.UNREAD,)
     fitted_on = ("sender",)
     receiver_needs_artefact = False
+    fitted_on_conversations = True
 
     unit: Literal["sentence", "token"] = "sentence"
     floor: Portion = Portion.parse("12.5%")
     """A count of rows, or a share of the budget."""
     sinks: NonNegativeInt | None = None
     """By default 4, or none without a floor."""
-    fit_tokens: PositiveInt = 16384
+    fit_tokens: PositiveInt | None = None
+    """Of the calibration's conversations: by default 16,384, or the shipped weights if none."""
 
     @property
     def recipe(self) -> str:
-        return f"temporal(unit={self.unit}, fit_tokens={self.fit_tokens})"
+        tokens = f", fit_tokens={self.fit_tokens}" if self.fit_tokens else ""
+        return f"temporal(unit={self.unit}{tokens})"
 
     def fit(self, workshop: Workshop) -> Artefact:
         from engine.eviction.temporal.fit import fit_scorer
-        from engine.eviction.temporal.scorer import shipped
+        from engine.fitting.artefact import Artefact
 
-        if workshop.conversations or "fit_tokens" in self.model_fields_set:
-            return fit_scorer(workshop, self.unit, self.fit_tokens)
-        return shipped(self.unit)
+        if workshop.conversations or self.fit_tokens:
+            return fit_scorer(workshop, self.unit, self.fit_tokens or _USUAL_TOKENS)
+        return Artefact({})  # The shipped weights are not copied, so no copy can go stale.
 
     def watcher(self, keep: int, desk: Desk) -> Watcher:
-        from engine.eviction.temporal.scorer import Scorer, network
+        from engine.eviction.temporal.scorer import Scorer, network, shipped
         from engine.fitting.training import restored
 
-        tensors = desk.artefacts[self.recipe].tensors
-        desk.note(self, weights="fitted here" if "losses" in tensors else "shipped")
+        fitted = desk.artefacts[self.recipe].tensors
+        desk.note(self, weights="fitted here" if fitted else "shipped")
+        tensors = fitted or shipped(self.unit)
         floor = self.floor.of(keep)
         sinks = _USUAL_SINKS * bool(self.floor.amount) if self.sinks is None else self.sinks
         sinks = min(sinks, keep - max(floor, 1))

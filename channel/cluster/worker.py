@@ -1,10 +1,8 @@
 """One worker of a cluster: a pair of agents whose record is carried back a document at a time."""
 
-import tempfile
 from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any, Self, TypeVar
 
 from channel.runs.folder import keepsake
@@ -12,8 +10,8 @@ from channel.runs.pair import Brief, Job, Outlet, Pair, paired
 from engine.hub import locate
 from protocol.control import ModelSpec, Setup
 from protocol.framing import Frames
+from protocol.network.store import cache_folder, file_digest, pieces_of, store, stored
 from protocol.plugins import load_plugins
-from protocol.store import file_digest, pieces_of, store, stored
 from study.record.events import Event, Status
 
 SomeSetup = TypeVar("SomeSetup", bound=Setup)
@@ -79,6 +77,9 @@ class Worker:
         self._held = ExitStack()
         self._pair: Pair | None = None
 
+    def arrive(self) -> None:
+        """Returns once the cluster has found this worker a place."""
+
     def work(self, job: Job) -> Harvest:
         self._harvest = Harvest()
         self._pair = self._pair or self._start()
@@ -89,7 +90,8 @@ class Worker:
     def _start(self) -> Pair:
         brief = self._luggage.unpack()
         load_plugins(brief.sender.plugins)
-        logs = Path(tempfile.mkdtemp(prefix="baton-worker-"))
+        logs = cache_folder() / "worker-logs"
+        logs.mkdir(parents=True, exist_ok=True)
         outlet = Outlet(logs, lambda event: self._harvest.events.append(event), self._keep)
         return self._held.enter_context(paired(brief, outlet))
 

@@ -12,8 +12,8 @@ from engine.fitting.notebook import Notebook
 from engine.fitting.workshop import Workshop
 from protocol.agent import Report
 from protocol.control import ArtefactInfo, Control, Fit, Fitted, ModelSpec, Progress
+from protocol.network.store import cache_folder
 from protocol.plugins import load_plugins
-from protocol.store import cache_folder
 from sender.chain import Chain, fitted_steps, known_steps
 from sender.step import FittedStep
 

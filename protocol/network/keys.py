@@ -9,7 +9,7 @@ from pydantic import StringConstraints, ValidationError
 
 from protocol.errors import InputError, first_fault
 from protocol.framing import Record
-from protocol.sockets import KeyPair
+from protocol.network.sockets import KeyPair
 
 CHANNEL, RECEIVER = "channel", "receiver"
 

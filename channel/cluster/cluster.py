@@ -1,9 +1,8 @@
-"""Spreading a run's documents over Ray actors, into one run folder."""
+"""Joining or starting a Ray cluster, and sharing it out among workers."""
 
 import importlib.util
 import logging
 import os
-from collections import Counter, deque
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -11,10 +10,10 @@ from functools import partial
 from typing import Any
 from unittest.mock import patch
 
+from channel.cluster.dispatch import Dispatch
+from channel.cluster.worker import Luggage, Worker
 from channel.runs.pair import Brief, Job, Outlet
-from channel.runs.worker import Luggage, Worker
-from channel.wire.connection import POLL_S
-from protocol.errors import AgentError, BatonError, InputError, missing_extra
+from protocol.errors import InputError, missing_extra
 
 LOCAL = "local"
 _MOST_CPUS = 4
@@ -47,9 +46,7 @@ class Cluster:
             count = min(count, len(jobs))
             outlet.say(f"loading the models on {count} workers, each with {share['num_cpus']} CPUs")
             actor, luggage = ray.remote(**share)(Worker), Luggage.of(brief, ray.put)
-            return _Dispatch(ray, lambda: actor.remote(luggage, record_all), outlet).run(
-                jobs, count
-            )
+            return Dispatch(ray, lambda: actor.remote(luggage, record_all), outlet).run(jobs, count)
 
     @contextmanager
     def _joined(self) -> Iterator[Any]:
@@ -89,46 +86,3 @@ class Cluster:
                 f"not {self.workers or 1}"
             )
         return {"num_cpus": cpus, "num_gpus": gpus}, self.workers or room
-
-
-class _Dispatch:
-    """Each worker has one document at a time. If it is lost, that is tried once more."""
-
-    def __init__(self, ray: Any, hire: Any, outlet: Outlet) -> None:
-        self._ray, self._hire, self._outlet = ray, hire, outlet
-        self._busy: dict[Any, tuple[Any, Job]] = {}
-        self._lost: set[int] = set()
-
-    def run(self, jobs: Sequence[Job], workers: int) -> dict[str, int]:
-        waiting, peaks = deque(jobs), Counter[str]()
-        for _ in range(workers):
-            self._give(self._hire(), waiting.popleft())
-        while self._busy:
-            done, _ = self._ray.wait(list(self._busy), timeout=POLL_S)
-            self._outlet.while_waiting()
-            for future in done:
-                worker, job = self._busy.pop(future)
-                try:
-                    harvest = self._ray.get(future)
-                except self._ray.exceptions.RayError as error:
-                    self._replace(worker, job, getattr(error, "cause", error))
-                    continue
-                harvest.deliver(self._outlet)
-                peaks |= Counter(harvest.peaks)
-                if waiting:
-                    self._give(worker, waiting.popleft())
-        return dict(peaks)
-
-    def _give(self, worker: Any, job: Job) -> None:
-        self._busy[worker.work.remote(job)] = worker, job
-
-    def _replace(self, worker: Any, job: Job, error: Exception) -> None:
-        if isinstance(error, BatonError) and not isinstance(error, AgentError):
-            raise error
-        self._ray.kill(worker)
-        reason = str(error).strip().partition("\n")[0]
-        if job.number in self._lost:
-            raise AgentError(f"document {job.number + 1} has lost two workers: {reason}")
-        self._lost.add(job.number)
-        self._outlet.say(f"a worker was lost, and document {job.number + 1} is redone: {reason}")
-        self._give(self._hire(), job)

@@ -87,10 +87,8 @@ class Socket(Lane):
         if keys:
             socket.curve_publickey, socket.curve_secretkey = map(str.encode, keys[0])
             socket.curve_serverkey = keys[1].encode()
-        if heartbeats:
-            socket.heartbeat_ivl, socket.heartbeat_timeout = _HEARTBEAT_MS, SILENCE_S * 1000
-            # A door has no heartbeat of its own, and is told how long to wait for this one.
-            socket.heartbeat_ttl = SILENCE_S * 1000 if keys else 0
+        if heartbeats or keys:
+            _beat(socket, expects_answer=heartbeats)
         self._monitor = socket.get_monitor_socket(sum(_STATES))
         self._state = State.WAITING
         try:
@@ -133,6 +131,7 @@ class Door:
         self._authenticator.bind(_ZAP_ADDRESS)
         self._socket = socket = _open(self._context, zmq.ROUTER)
         socket.curve_server, socket.curve_secretkey = True, own.secret.encode()
+        _beat(socket, expects_answer=True)
         events = zmq.EVENT_DISCONNECTED | zmq.EVENT_HANDSHAKE_FAILED_PROTOCOL
         self._monitor = socket.get_monitor_socket(events)
         self._callers: dict[bytes, Caller] = {}
@@ -215,6 +214,13 @@ def _open(context: "zmq.Context[zmq.Socket[bytes]]", kind: int) -> "zmq.Socket[b
     socket.linger = _LINGER_MS
     socket.maxmsgsize = 2 * MAX_MESSAGE_BYTES  # Only a backstop: the framing refuses with a reason.
     return socket
+
+
+def _beat(socket: "zmq.Socket[bytes]", expects_answer: bool) -> None:
+    """On a slow link a beat can wait long behind a large chunk. But any frame counts as an answer,
+    so the chunk's receiver beats the other way, and expects none."""
+    socket.heartbeat_ivl = _HEARTBEAT_MS
+    socket.heartbeat_timeout = SILENCE_S * 1000 * expects_answer
 
 
 def _attach(socket: "zmq.Socket[bytes]", address: str, bind: bool) -> str:

@@ -1,0 +1,1 @@
+"""Spreading a run's documents over Ray actors, into one run folder."""

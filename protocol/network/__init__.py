@@ -1,0 +1,1 @@
+"""Reaching another process or host: sockets, keys, and files kept by digest."""

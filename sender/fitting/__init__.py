@@ -1,0 +1,1 @@
+"""The process that fits artefacts, so that its memory is given back before a run starts."""
