@@ -8,7 +8,7 @@ from functools import cache
 from itertools import pairwise
 from typing import Self
 
-from protocol.control import StepSpec
+from protocol.control import Passage, StepSpec
 from protocol.errors import InputError
 from protocol.order import Caps
 from sender import steps as bundled
@@ -84,7 +84,8 @@ class Chain:
         return size.tokens * size.bytes_per_token
 
 
-def fitted_steps(chains: Iterable[Chain]) -> dict[str, FittedStep]:
+def fitted_steps(chains: Iterable[Chain], calibration: Sequence[Passage]) -> dict[str, FittedStep]:
     """One step for each artefact that the chains need, by recipe."""
     steps = (step for chain in chains for step in chain.steps)
-    return {step.recipe: step for step in steps if isinstance(step, FittedStep)}
+    fitted = (step for step in steps if isinstance(step, FittedStep))
+    return {step.recipe: step for step in fitted if step.needs_fitting(calibration)}

@@ -7,13 +7,14 @@ So a step imports the engine inside the methods that need it.
 from __future__ import annotations
 
 from abc import abstractmethod
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from enum import Enum
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, get_args
 
 from pydantic import AfterValidator
 
+from protocol.control import Passage
 from protocol.framing import Record
 from protocol.messages import Message, Role, Text
 from protocol.order import Caps
@@ -134,12 +135,15 @@ class FittedStep(Step):
     """Whose models the artefact depends on."""
     receiver_needs_artefact: ClassVar[bool] = True
     """False where only the sender uses it, so that it is not sent to another host."""
-    fitted_on_conversations: ClassVar[bool] = False
 
     @property
     @abstractmethod
     def recipe(self) -> str:
         """Names the artefact, with every setting that changes it. Steps may share one."""
+
+    def needs_fitting(self, calibration: Sequence[Passage]) -> bool:
+        """False where the step will do without an artefact."""
+        return True
 
     @abstractmethod
     def fit(self, workshop: Workshop) -> Artefact: ...

@@ -3,7 +3,6 @@
 from channel.runs.plan import Plan
 from engine.hub import cache_row_bytes, count_tokens
 from protocol.framing import Record
-from sender.chain import fitted_steps
 from sender.step import Size
 
 
@@ -48,5 +47,5 @@ def forecast(plan: Plan) -> Forecast:
         questions=sum(questions),
         source_tokens=sum(tokens),
         methods=tuple(methods),
-        artefacts=tuple(fitted_steps(plan.chains)),
+        artefacts=tuple(plan.fitted_steps),
     )

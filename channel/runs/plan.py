@@ -39,6 +39,7 @@ class Plan:
         self.chains = [Chain.from_specs(method.steps) for method in self._methods]
         self.documents = self._load_task()
         self.calibration = self._load_calibration()
+        self.fitted_steps = fitted_steps(self.chains, self.calibration)
         settings = self.settings
         self._style = answering_style(self.documents, settings.prompt, settings.answer_tokens)
 
@@ -53,7 +54,7 @@ class Plan:
                 sends_cache=chain.sends_cache,
                 is_hand_off=all(step.is_hand_off for step in chain.steps),
                 caps=chain.caps,
-                recipes=tuple(fitted_steps([chain])),
+                recipes=tuple(fitted_steps([chain], self.calibration)),
                 asked_for=method in self.scenario.methods,
             )
             for method, chain in zip(self._methods, self.chains, strict=True)
@@ -78,12 +79,11 @@ class Plan:
     def cautions(self) -> list[str]:
         """What is allowed, but probably not what was meant."""
         given = [key for key in ("calibration", "fit_with") if getattr(self.settings, key)]
-        if steps := fitted_steps(self.chains).values():
-            unfit = self.calibration and not any(passage.turns for passage in self.calibration)
-            if unfit and all(step.fitted_on_conversations for step in steps):
-                return ["`calibration` is not used, since it holds no conversations."]
+        if self.fitted_steps:
             return []
-        return [f"`{key}` is not used, since none of these methods is fitted." for key in given]
+        return [
+            f"`{key}` is not used, since none of these methods is fitted on it." for key in given
+        ]
 
     def description(self, role: Role) -> Path:
         """The folder of one end's configuration and tokenizer. Its weights are not fetched."""
@@ -103,7 +103,7 @@ class Plan:
         )
 
     def receiver_setup(self, artefacts: dict[str, str]) -> ReceiverSetup:
-        steps = fitted_steps(self.chains)
+        steps = self.fitted_steps
         needed = {r: path for r, path in artefacts.items() if steps[r].receiver_needs_artefact}
         return ReceiverSetup(
             model=self._model("receiver"),
@@ -115,7 +115,7 @@ class Plan:
 
     def fit_command(self) -> Fit | None:
         """None if no method needs an artefact."""
-        if not fitted_steps(self.chains):
+        if not self.fitted_steps:
             return None
         twins = {role: self.scenario.end(role).fit_with for role in _ROLES}
         return Fit(

@@ -36,7 +36,8 @@ def fit_missing(command: Control, report: Report) -> Fitted:
         lambda doing: report(Progress(status=doing)),
     )
     artefacts = []
-    for recipe, step in fitted_steps(map(Chain.from_specs, setup.methods)).items():
+    chains = map(Chain.from_specs, setup.methods)
+    for recipe, step in fitted_steps(chains, command.calibration).items():
         models = [checkpoint(specs[role]).fingerprint for role in step.fitted_on]
         passages = [[p.text, p.turns] if p.turns else p.text for p in command.calibration]
         makers = hashlib.sha256(json.dumps([recipe, models, passages]).encode()).hexdigest()

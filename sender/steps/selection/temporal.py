@@ -1,5 +1,6 @@
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Literal
 
 from pydantic import NonNegativeInt, PositiveInt
@@ -12,6 +13,7 @@ if TYPE_CHECKING:
     from engine.eviction.reading import Watcher
     from engine.fitting.artefact import Artefact
     from engine.fitting.workshop import Workshop
+    from protocol.control import Passage
     from sender.desk import Desk
 
 _USUAL_SINKS, _USUAL_TOKENS = 4, 16384
@@ -28,7 +30,6 @@ class Temporal(Rule, MaybeAware, FittedStep):
     needs = (Trait.UNREAD,)
     fitted_on = ("sender",)
     receiver_needs_artefact = False
-    fitted_on_conversations = True
 
     unit: Literal["sentence", "token"] = "sentence"
     floor: Portion = Portion.parse("12.5%")
@@ -43,21 +44,21 @@ class Temporal(Rule, MaybeAware, FittedStep):
         tokens = f", fit_tokens={self.fit_tokens}" if self.fit_tokens else ""
         return f"temporal(unit={self.unit}{tokens})"
 
+    def needs_fitting(self, calibration: Sequence[Passage]) -> bool:
+        return bool(self.fit_tokens) or any(passage.turns for passage in calibration)
+
     def fit(self, workshop: Workshop) -> Artefact:
         from engine.eviction.temporal.fit import fit_scorer
-        from engine.fitting.artefact import Artefact
 
-        if workshop.conversations or self.fit_tokens:
-            return fit_scorer(workshop, self.unit, self.fit_tokens or _USUAL_TOKENS)
-        return Artefact({})  # The shipped weights are not copied, so no copy can go stale.
+        return fit_scorer(workshop, self.unit, self.fit_tokens or _USUAL_TOKENS)
 
     def watcher(self, keep: int, desk: Desk) -> Watcher:
         from engine.eviction.temporal.scorer import Scorer, network, shipped
         from engine.fitting.training import restored
 
-        fitted = desk.artefacts[self.recipe].tensors
+        fitted = desk.artefacts.get(self.recipe)
         desk.note(self, weights="fitted here" if fitted else "shipped")
-        tensors = fitted or shipped(self.unit)
+        tensors = fitted.tensors if fitted else shipped(self.unit)
         floor = self.floor.of(keep)
         sinks = _USUAL_SINKS * bool(self.floor.amount) if self.sinks is None else self.sinks
         sinks = min(sinks, keep - max(floor, 1))

@@ -19,11 +19,9 @@ function drawTokens(conversation, shares, keys, asText) {
 function stripCard(label, trial, conversation, question, read) {
   const card = element("div", "", "card");
   card.append(element("strong", label), replyCell("p", trial.rows[question]));
-  if (trial.strips.length) {
-    const shares = heldAt(trial.strips, read);
-    const keys = new Set(conversation.keys[question]);
-    card.append(...[false, true].map((asText) => drawTokens(conversation, shares, keys, asText)));
-  }
+  const shares = heldAt(trial.strips, read);
+  const keys = new Set(conversation.keys[question]);
+  card.append(...[false, true].map((asText) => drawTokens(conversation, shares, keys, asText)));
   return card;
 }
 
@@ -40,7 +38,7 @@ function showStrips() {
   const read = stops[slider.value] ?? conversation.pieces.length;
   byId("read").textContent = `${read} of ${conversation.pieces.length} tokens`;
   const question = byId("question").selectedIndex;
-  const done = data.methods.filter(([number]) => number in trials);
+  const done = data.methods.filter(([number]) => trials[number]?.strips.length);
   byId("cards").replaceChildren(
     ...done.map(([number, label]) => stripCard(label, trials[number], conversation, question, read)),
   );
