@@ -38,9 +38,7 @@ def strips_panel(board: Board, width: int, rows: int) -> Panel:
     table.add_row(legend, line(*marks), Text())
     for trial in list(board.trials.values())[-rows:]:
         label = board.ledger.start.methods[trial.method].label
-        table.add_row(
-            line(label), _strip(trial, conversation, cells, keys), line(answer_text(trial, asked))
-        )
+        table.add_row(line(label), _strip(trial, conversation, cells, keys), _reply(trial, asked))
     title = line((question.ask, "bold default"))
     return Panel(
         table, box.ROUNDED, title=title, border_style="bright_black", height=rows + FRAME_ROWS
@@ -68,6 +66,12 @@ def _strip(
             (SHADES[share], colour) if share else ("×", "red") if marked else ("·", "bright_black")
         )
     return line(*drawn)
+
+
+def _reply(trial: TrialView, question: int) -> Text:
+    if trial.held and not trial.messages and not trial.outcomes:
+        return line((f"  reading turn {trial.held.turn + 1}", "dim"))
+    return line(answer_text(trial, question))
 
 
 def _colour(conversation: Tokens, cell: tuple[int, int]) -> str:

@@ -78,6 +78,7 @@ class Row(TypedDict):
     tokens: int
     stop: Stop | None
     error: str | None
+    topic: bool
 
 
 def standing(ledger: Ledger, method: int, given: Conditions) -> Standing:
@@ -179,6 +180,7 @@ def result_rows(ledger: Ledger, finished: events.TrialFinished) -> Iterator[Row]
             tokens=outcome.tokens,
             stop=outcome.stop,
             error=outcome.error,
+            topic=question.topic,
         )
 
 

@@ -12,8 +12,6 @@ from protocol.errors import BatonError
 from tests.support import faults
 from tests.support.local import LocalRun
 
-pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="it limits another process's files")
-
 SOME = [
     "kill sender",
     "kill channel",
@@ -22,6 +20,9 @@ SOME = [
     "fill disk",
     "interrupt twice",
 ]
+
+if sys.platform != "linux":  # Only Linux can limit the files of another process.
+    SOME.remove("fill disk")
 
 
 @pytest.fixture(scope="module")
