@@ -1,4 +1,4 @@
-# Another model's cache on XQuAD. `--set sender.model=...` chooses the sender.
+# A smaller model's cache, mapped to the receiver's. docs/figures.md gives the command.
 model: HuggingFaceTB/SmolLM2-360M-Instruct
 sender: {model: HuggingFaceTB/SmolLM2-135M-Instruct}
 link: datacentre
