@@ -53,6 +53,13 @@ def relative_error(cache, back):
     return max(float((a.keys - b.keys).norm() / a.keys.norm()) for a, b in pairs)
 
 
+def weighted_error(desk, cache, back):
+    """As a multiple of 4-bit packing's."""
+    basis = Basis.of(*desk.site.artefacts.values(), "cpu")
+    sent, got = (basis.weigh(head_vectors(each, desk.site.rope)).float() for each in (cache, back))
+    return (sent - got).square().sum(1).mean() / basis.four_bit_error
+
+
 @pytest.mark.parametrize("cap", [5, 30, 150])
 def test_the_cap_is_hard_and_nearly_all_of_it_is_used(desk, cap):
     cache = desk.prefill(desk.source)
@@ -68,7 +75,14 @@ def test_a_cap_below_the_framing_is_an_error(desk):
 def test_a_small_error_gives_the_cache_back_even_with_rows_missing(desk):
     cache, kept = desk.prefill(desk.source), torch.arange(0, 500, 3).expand(2, -1)
     cache = cache.with_layers(layer.take(kept) for layer in cache.layers)
-    assert relative_error(cache, arrived(desk, *messages_of(desk, cache, error=0.01))) < 0.03
+    assert relative_error(cache, arrived(desk, *messages_of(desk, cache, error=0.001))) < 0.03
+
+
+@pytest.mark.parametrize("error", [1, 0.1, 0.01])
+def test_the_error_that_is_asked_for_is_the_error_that_arrives(desk, error):
+    cache = desk.prefill(desk.source)
+    back = arrived(desk, *messages_of(desk, cache, error=error))
+    assert 0.5 < weighted_error(desk, cache, back) / error < 1.5
 
 
 def test_what_the_basis_cannot_carry_costs_bytes_and_not_fidelity(desk):
@@ -80,13 +94,8 @@ def test_what_the_basis_cannot_carry_costs_bytes_and_not_fidelity(desk):
     )
     for_usual, for_strange = messages_of(desk, usual), messages_of(desk, strange)
     assert size(for_strange) > 1.3 * size(for_usual)
-    basis = Basis.of(*desk.site.artefacts.values(), "cpu")
     for cache, messages in ((usual, for_usual), (strange, for_strange)):
-        sent, got = (
-            basis.weigh(head_vectors(each, desk.site.rope)).float()
-            for each in (cache, arrived(desk, *messages))
-        )
-        assert 0.1 < (sent - got).square().sum(1).mean() / basis.four_bit_error < 2
+        assert 0.1 < weighted_error(desk, cache, arrived(desk, *messages)) < 2
 
 
 def test_the_wrong_artefact_is_refused(desk):

@@ -1,6 +1,7 @@
 """Coding one block at any step, so that a search can try several."""
 
 import math
+from functools import cached_property
 
 import torch
 from torch import Tensor
@@ -38,12 +39,12 @@ class BlockEncoder:
         self._levels = _gain_levels(features @ basis.importance)
         self._spread, self._gains = Spread(self._levels), 2 ** (self._levels[:, None] / GAIN_UNITS)
         sizes = torch.linalg.vector_norm(rows, dim=1, keepdim=True, dtype=torch.float32).cpu()
-        self._energy = float((sizes * self._gains).square().sum())
+        self._left = float((sizes * self._gains).square().sum())
+        """The energy that the slabs so far do not hold."""
         self.finest = math.ceil(STEP_UNITS * math.log2(float(sizes.max()) / _LARGEST_CODE + 1e-8))
         self._coded: list[Tensor] = []
         self._beyond: list[float] = []
         """After each slab, the variance to expect of the next components."""
-        self._left = self._energy
 
     def code(self, step: int) -> Block:
         size, count = step_size(step), 0
@@ -64,21 +65,28 @@ class BlockEncoder:
 
     def error(self, block: Block) -> float:
         """The mean squared error of a token, times its gain, with all that was left out."""
-        coded = block.coefficients() * self._gains
-        exact = torch.cat(self._slabs, 1)[:, : coded.shape[1]] * self._gains
-        removed = float(exact.mul_(2).sub_(coded).mul_(coded).sum())
-        return max(self._energy - removed, 0) / len(self._gaps)
+        coded, missed = block.coefficients(), torch.cat(self._slabs, 1)
+        missed[:, : coded.shape[1]] -= coded
+        return (float(missed.mul_(self._gains).square_().sum()) + self._left) / len(self._gaps)
+
+    @cached_property
+    def _remainder(self) -> Tensor:
+        """What the whole basis cannot carry, as in unfamiliar text."""
+        return (self._rows - self._basis.synthesise(torch.cat(self._slabs, 1))).float().cpu()
 
     def _extend(self) -> None:
         basis, number = self._basis, len(self._coded)
-        if number == basis.slabs:  # What the basis cannot carry, as in unfamiliar text.
-            carried = basis.synthesise(torch.cat(self._slabs, 1))
-            self._slabs.append((self._rows - carried).float().cpu())
+        if number == basis.slabs:
+            self._slabs.append(self._remainder)
         elif number:
             self._slabs.append(basis.project(self._rows, number))
         self._coded.append(self._spread.apply(self._slabs[-1]))
         gained = (self._slabs[-1] * self._gains).square_()
-        self._left -= float(gained.sum())
+        if number + 1 == basis.slabs:
+            # The stored basis is only nearly orthonormal, so subtracting would lose a small rest.
+            self._left = float((self._remainder * self._gains).square_().sum())
+        else:
+            self._left = max(self._left - float(gained.sum()), 0)
         # The next components vary about as the last ones do, unless the rest holds more than that.
         trend = float(gained[:, -_TREND_COMPONENTS:].mean())
         self._beyond.append(max(trend, self._left / self._rows.numel()))

@@ -9,8 +9,9 @@ from engine.codecs.transform.encoder import BlockEncoder
 # How near its limit a block must come, and where a correction aims.
 _NEAR, _AIM = 0.95, 0.985
 _TRIES = 12
-# Bytes fall, and the error grows, roughly as the step does.
 _LARGEST_MOVE = 2 * STEP_UNITS
+# Bytes fall, and the error grows, roughly as the step does. A small error grows as its square.
+_STEEPEST = 2
 
 
 def block_bytes(block: Block) -> int:
@@ -34,14 +35,19 @@ def _search(
 ) -> Block | None:
     """The block whose load is nearest to 1 and not over it. The load falls towards `safer`."""
     best: tuple[float, Block] | None = None
-    tried: set[int] = set()
+    tried: dict[int, float] = {}
+    slope = 1.0
     while (step := min(max(step, encoder.finest), COARSEST)) not in tried and len(tried) < _TRIES:
-        tried.add(step)
         share = max(load(block := encoder.code(step)), 1e-9)
         if share <= 1 and (best is None or share > best[0]):
             best = share, block
         if _NEAR <= share <= 1:
             break
-        move = min(max(round(abs(math.log2(share / _AIM)) * STEP_UNITS), 1), _LARGEST_MOVE)
-        step += move * (safer if share > 1 else -safer)
+        if tried:
+            last_step, last_share = list(tried.items())[-1]
+            seen = abs(math.log2(share / last_share) * STEP_UNITS / (step - last_step))
+            slope = min(max(seen, 1), _STEEPEST)
+        tried[step] = share
+        move = round(abs(math.log2(share / _AIM)) * STEP_UNITS / slope)
+        step += min(max(move, 1), _LARGEST_MOVE) * (safer if share > 1 else -safer)
     return best[1] if best else None
