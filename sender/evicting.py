@@ -121,7 +121,7 @@ def _conversation(source: Text, rule: Rule, desk: Desk) -> Reading:
         most_rows, read = max(most_rows, block.cache.mean_rows), block.span.stop
         turn_ended = script.tokens[block.span.start].turn < script.tokens[read - 1].turn
         is_due = read * _MOST_STRIPS >= (len(strips) + 1) * len(script)
-        if read == len(script) or (turn_ended and is_due):
+        if source == desk.source and (read == len(script) or (turn_ended and is_due)):
             strips.append(kept.held(cache, read))
             desk.show(strips[-1])
     desk.note(rule, block_tokens=BLOCK_TOKENS, most_rows_held=most_rows)

@@ -8,6 +8,7 @@ from torch import Tensor
 from engine.kv.cache import Cache
 from engine.text.script import Script
 from protocol.control import Held, Kept, Tokens
+from protocol.messages import Text
 
 _STRETCHES = 96
 
@@ -28,7 +29,7 @@ def held(cache: Cache, read: int) -> Held:
     return Held(turn=turn, shares=_digits(_shares(cache, read).mean(0)))
 
 
-def survey(cache: Cache) -> Kept | None:
+def survey(cache: Cache, source: Text) -> Kept | None:
     if not (script := cache.script) or any(layer.origins is None for layer in cache.layers):
         return None
     by_token = _shares(cache, len(script))
@@ -41,7 +42,7 @@ def survey(cache: Cache) -> Kept | None:
     return Kept(
         layers=tuple(map(_digits, by_stretch)),
         text="".join(runs),
-        held=held(cache, len(script)) if script.source.turns else None,
+        held=held(cache, len(script)) if source.turns and script.source == source else None,
     )
 
 

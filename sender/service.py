@@ -80,7 +80,7 @@ class Sender(Agent):
             work=work,
             reading_s=self.desk.account.reading_s,
             notes=notes,
-            kept=cache and survey(cache),
+            kept=cache and survey(cache, self.desk.source),
         )
 
     def listen(self, message: Message) -> None:
@@ -109,7 +109,7 @@ class Sender(Agent):
             script = desk.receiver_prompt.script(desk.source)
         except (
             TrialError
-        ):  # The template refuses these turns. Each trial that needs it will say so.
+        ):  # The template refuses these turns, as each trial that needs it will say.
             script = desk.receiver_prompt.script(Text(text=desk.source.text))
         desk.source_tokens = len(script)
         return SourceHeld(tokens=len(script), conversation=shown(script))

@@ -118,7 +118,16 @@ class Conductor:
             return list(dict.fromkeys([reference, *due]))
         return due
 
+    def _require_same_receiver(self, ready: events.AgentsReady) -> None:
+        """One on another host may have been started with another `--model`."""
+        if self.ledger.agents and self.ledger.trials_done:
+            then, now = (each.agents["receiver"].model for each in (self.ledger.agents, ready))
+            if then != now:
+                raise InputError(f"{self.path} was answered by {then}, and cannot go on with {now}")
+
     def _emit(self, event: Event) -> None:
+        if isinstance(event, events.AgentsReady):
+            self._require_same_receiver(event)
         event = event.model_copy(update={"at": round(time.perf_counter() - self._began, 4)})
         self._folder.append(event)
         self.ledger.add(event)

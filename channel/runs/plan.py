@@ -71,8 +71,8 @@ class Plan:
         for document in self.documents:
             asked = [[question.ask, question.answers] for question in document.questions]
             digest.update(json.dumps([document.text, document.metric, asked]).encode())
-            if document.turns:
-                topics = [question.topic for question in document.questions]
+            topics = [question.topic for question in document.questions]
+            if document.turns or any(topics):
                 digest.update(json.dumps([document.turns, topics]).encode())
         return digest.hexdigest()[:16]
 
@@ -138,6 +138,12 @@ class Plan:
         for number, document in enumerate(documents, start=1):
             if not document.questions:
                 raise self._error("task", f"document {number} has no `questions`")
+            if bool(document.turns) != bool(documents[0].turns):
+                raise self._error(
+                    "task",
+                    f"of documents 1 and {number}, only one is a conversation; the two kinds get "
+                    "different prompts, so give each its own run",
+                )
         if not documents:
             raise self._error("task", "it holds no documents")
         if len(documents) < 2 and any(chain.needs_decoy for chain in self.chains):

@@ -127,7 +127,9 @@ def _receiver_setup(ledger: Ledger, plugins: list[Path]) -> ReceiverSetup:
         raise InputError(
             f"the run used plugins; name them with --plugin: {' '.join(setup.plugins)}"
         )
-    model = setup.model.model_copy(update={"folder": str(locate(setup.model.name))})
+    # A receiver on another host may have been given another model than the scenario's.
+    name = ledger.agents.agents["receiver"].model if ledger.agents else setup.model.name
+    model = setup.model.model_copy(update={"name": name, "folder": str(locate(name))})
     artefacts = {recipe: each.path for recipe, each in ledger.artefacts.items()}
     return setup.model_copy(
         update={

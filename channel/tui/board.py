@@ -30,6 +30,8 @@ class TrialView:
     receiver_facts: dict[str, Fact] = field(default_factory=dict)
     kept: Kept | None = None
     held: Held | None = None
+    held_for: dict[int | None, Held | None] = field(default_factory=dict)
+    """By question, since an aware method keeps other tokens for each."""
     drafts: dict[int, str] = field(default_factory=dict)
     outcomes: tuple[Outcome, ...] = ()
 
@@ -116,6 +118,7 @@ def _update(trial: TrialView, event: Event) -> None:
         case events.Noted():
             if event.kept:
                 trial.kept, trial.held = event.kept, event.kept.held
+                trial.held_for[event.question] = event.kept.held
             for note in event.notes:
                 (trial.receiver_facts if note.step == "receiver" else trial.facts).update(
                     note.facts

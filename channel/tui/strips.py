@@ -38,7 +38,8 @@ def strips_panel(board: Board, width: int, rows: int) -> Panel:
     table.add_row(legend, line(*marks), Text())
     for trial in list(board.trials.values())[-rows:]:
         label = board.ledger.start.methods[trial.method].label
-        table.add_row(line(label), _strip(trial, conversation, cells, keys), _reply(trial, asked))
+        strip = _strip(trial, asked, conversation, cells, keys)
+        table.add_row(line(label), strip, _reply(trial, asked))
     title = line((question.ask, "bold default"))
     return Panel(
         table, box.ROUNDED, title=title, border_style="bright_black", height=rows + FRAME_ROWS
@@ -46,17 +47,19 @@ def strips_panel(board: Board, width: int, rows: int) -> Panel:
 
 
 def _strip(
-    trial: TrialView, conversation: Tokens, cells: list[tuple[int, int]], keys: Set[int]
+    trial: TrialView,
+    question: int,
+    conversation: Tokens,
+    cells: list[tuple[int, int]],
+    keys: Set[int],
 ) -> Text:
-    if trial.held is None:
+    if (held := trial.held_for.get(question, trial.held)) is None:
         return line(("sent as words" if trial.messages and not trial.kept else "", "dim"))
     drawn = []
     for start, end in cells:
         marked = [at for at in range(start, end) if at in keys]
         shares = [
-            int(digit)
-            for at in marked or range(start, end)
-            for digit in trial.held.shares[at : at + 1]
+            int(digit) for at in marked or range(start, end) for digit in held.shares[at : at + 1]
         ]
         if not shares:
             break

@@ -99,7 +99,7 @@ def raw_inputs(
 ) -> Tensor:
     ids = ids.to(embeddings.device)
     tokens = embeddings[ids] * (ids >= 0)[:, None]
-    return torch.cat([*(token_rows(cache, at, rope) for at in layers), tokens], 1)
+    return torch.cat([*(token_rows(cache, at, rope).to(tokens.device) for at in layers), tokens], 1)
 
 
 def all_channels(cache: Cache, rope: Rope) -> Tensor:

@@ -112,7 +112,11 @@ def _read(
         targets = all_channels(target, receiver.checkpoint.rope)
         inputs = raw_inputs(source, torch.tensor(window), layers, embeddings, rope)
         parts.append(
-            (inputs, targets, all_channels(source, rope) if same_shape else targets[:, :0])
+            (
+                inputs,
+                targets,
+                all_channels(source, rope).to(targets) if same_shape else targets[:, :0],
+            )
         )
     inputs, targets, alike = map(torch.cat, zip(*parts, strict=True))
     return inputs, targets, alike

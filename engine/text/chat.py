@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from datetime import date
 
 from jinja2 import TemplateError
@@ -12,8 +13,9 @@ from protocol.conversation import Speaker, label, turns_of
 from protocol.errors import TrialError
 from protocol.messages import Text
 
-# Stands for a message while the template is rendered. It is from Unicode's private use area.
-_SLOT = "\ue000"
+# Stands for a numbered message while the template is rendered, with Unicode's private characters.
+_SLOT = "\ue000{}\ue000"
+_SLOTS = re.compile(_SLOT.format(r"(\d+)"))
 # Some templates state the date, which would give the same run another prompt tomorrow.
 _TODAY = re.compile(r"""strftime_now\((["'])(.*?)\1\)""")
 _THINK, _END_THINK = "<think>", "</think>"
@@ -43,10 +45,10 @@ class Chat:
         self._before_text: list[int] = []
         for template, text in zip(between, [*texts, ""], strict=True):
             self._before_text += self._encode_template(template) + checkpoint.encode(text)
-        starts = [
-            self._render([first] if first == "user" else [first, "user"])
-            for first in first_speakers
-        ]
+        starts = []
+        for first in first_speakers:
+            with suppress(TrialError):  # Only the conversations that open so will fail.
+                starts.append(self._render([first] if first == "user" else [first, "user"]))
         self.opening = common_start(
             [self._before_text, *(self._encode_template(start[0]) for start in starts)]
         )
@@ -95,11 +97,15 @@ class Chat:
         """The template's own text before, between and after these turns."""
         tokenizer, name = self._checkpoint.tokenizer, self._checkpoint.name
         if not tokenizer.chat_template:
-            turns = (f"{label(each) * self._converses}{_SLOT}\n\n" for each in speakers)
-            return f"{tokenizer.bos_token or ''}{''.join(turns)}".split(_SLOT)
+            labels = [label(each) * self._converses for each in speakers]
+            return [
+                f"{tokenizer.bos_token or ''}{labels[0]}",
+                *(f"\n\n{x}" for x in labels[1:]),
+                "\n\n",
+            ]
         try:
             rendered: str = tokenizer.apply_chat_template(
-                [{"role": speaker, "content": _SLOT} for speaker in speakers],
+                [{"role": each, "content": _SLOT.format(at)} for at, each in enumerate(speakers)],
                 chat_template=_TODAY.sub(_fixed_day, tokenizer.get_chat_template()),
                 tokenize=False,
                 add_generation_prompt=True,
@@ -107,9 +113,13 @@ class Chat:
             )
         except TemplateError as error:
             raise TrialError(f"the chat template of {name} refuses the turns: {error}") from error
-        if rendered.count(_SLOT) != len(speakers):
-            raise TrialError(f"the chat template of {name} does not show each turn once")
-        return rendered.split(_SLOT)
+        parts = _SLOTS.split(rendered)
+        if list(map(int, parts[1::2])) != list(range(len(speakers))):
+            raise TrialError(
+                f"the chat template of {name} drops, repeats or moves a turn, as some do with the "
+                "system's"
+            )
+        return parts[::2]
 
     def _encode_template(self, text: str) -> list[int]:
         encoded = self._checkpoint.tokenizer(

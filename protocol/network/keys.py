@@ -58,7 +58,11 @@ def admit_new_receiver(folder: Path | None, name: str) -> tuple[Path, Path]:
     """The channel's file, made if need be, and that of a receiver which it now lists."""
     channel_file, receiver_file = key_file(folder, CHANNEL), key_file(folder, name)
     if name == CHANNEL or not name.replace("-", "_").isidentifier():
-        raise InputError(f"--name is {name}: expected a word other than {CHANNEL}")
+        raise InputError(
+            f"--name is {name}: expected a word that starts with a letter, and not {CHANNEL}"
+        )
+    if folder and folder.is_file():
+        raise InputError(f"{folder} is a file: expected a folder to put the keys in")
     if receiver_file.exists():
         raise InputError(f"{receiver_file} exists already: give another --name for another host")
     channel_file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)

@@ -16,6 +16,8 @@ class _UnderWay:
     """What was sent for each question, and under None what was sent for all."""
     strips: dict[int, str] = field(default_factory=dict)
     """What was held of a conversation, by how many tokens had been read."""
+    last_strips: dict[int | None, str] = field(default_factory=dict)
+    """An aware method ends with another for each question."""
 
 
 def collect_answers(stream: Iterable[Event]) -> list[dict[str, Any]]:
@@ -28,8 +30,8 @@ def collect_answers(stream: Iterable[Event]) -> list[dict[str, Any]]:
                 trial.sent[event.question].append(event.preview)
             case events.Noted() if event.kept:
                 trial.sent[event.question].append(event.kept.text)
-                if (held := event.kept.held) and not event.question:
-                    trial.strips[len(held.shares)] = held.shares
+                if held := event.kept.held:
+                    trial.strips[len(held.shares)] = trial.last_strips[event.question] = held.shares
             case events.Evicted(held=held):
                 trial.strips[len(held.shares)] = held.shares
             case events.DocumentStarted():
@@ -64,6 +66,7 @@ def _trial(finished: events.TrialFinished, trial: _UnderWay) -> dict[str, Any]:
             outcome.scores and outcome.scores.contains,
             outcome.survived,
             "\n\n".join(trial.sent[question]),
+            trial.last_strips.get(question),
         ]
         for question, outcome in enumerate(finished.outcomes)
     ]

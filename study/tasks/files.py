@@ -27,6 +27,9 @@ _SYNONYMS = {
 }
 # Numbers keep their spelling, since an answer of 1.10 is not 1.1.
 _JSON = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=str)
+# Not any bracket, since a table's title may be "[Draft] Questions".
+_JSON_START = re.compile(r'\s*(\{|\[\s*[][{"])')
+_HEADINGS = {"question", "context", "messages", "message_id"}
 _SPACE = re.compile(r"\s*")
 
 
@@ -54,8 +57,7 @@ def read_text(path: Path, limit: int = MAX_FILE_BYTES) -> str:
 
 def read_rows(path: Path) -> list[Row]:
     text = read_text(path)
-    is_json = text.lstrip().startswith(("{", "["))
-    rows = list(_json_rows(text, path) if is_json else _table_rows(text, path))
+    rows = list(_json_rows(text, path) if _JSON_START.match(text) else _table_rows(text, path))
     if not rows:
         raise InputError(f"{path} holds no rows")
     return rows
@@ -128,7 +130,7 @@ def _find_header(text: str, path: Path) -> tuple[str, int, list[str]]:
     for delimiter in _DELIMITERS:
         reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
         for _, cells in zip(range(_HEADER_SEARCH_ROWS), reader, strict=False):
-            if {"question", "context", "message_id"} & set(names := list(map(_usual_name, cells))):
+            if _HEADINGS & set(names := list(map(_usual_name, cells))):
                 headers.append((delimiter, reader.line_num, names))
     if not headers:
         raise InputError(f"{path} is neither JSON nor a table with a `question` heading")

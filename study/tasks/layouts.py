@@ -1,30 +1,23 @@
-"""The layouts of task files: our own rows, SQuAD, HotpotQA, LongBench, RULER and OASST."""
+"""Telling a task file's layout, and the public ones: SQuAD, HotpotQA, LongBench and RULER."""
 
-import ast
-import json
 import re
 from collections.abc import Callable, Iterator
-from difflib import get_close_matches
 from pathlib import Path
-from typing import Annotated, Any
 
-from pydantic import BaseModel, BeforeValidator, Field
+from pydantic import BaseModel, Field
 
 from protocol.errors import InputError
 from study.scores import Metric
 from study.tasks import oasst
 from study.tasks.document import Document, Question, merged
 from study.tasks.files import Filled, Row, parse_row, read_rows
-from study.tasks.messages import Messages, conversation
+from study.tasks.own import Answers, Asked, own_documents
 
 _LONGBENCH_METRICS: dict[str, Metric] = {
     **dict.fromkeys(("narrativeqa", "qasper", "hotpotqa", "2wikimqa", "musique"), "f1"),
     **dict.fromkeys(("multifieldqa_en", "multifieldqa_zh", "triviaqa"), "f1"),
     **dict.fromkeys(("passage_retrieval_en", "passage_retrieval_zh"), "right_number"),
 }
-_LIST_IN_A_CELL = re.compile(
-    r"""\s*\[(["'].*["'])?\]\s*""", re.DOTALL
-)  # As JSON, or as pandas has it.
 # Where each of RULER's templates turns from the text to the question.
 _RULER_QUESTION = re.compile(r"^(?:Question: |(?=What (?:is|are all) the special magic))", re.M)
 _RULER_ANSWER_PREFIX = re.compile(r"(?<=\?)\s*The special magic .*|\s*Answer:.*", re.DOTALL)
@@ -34,36 +27,12 @@ def read_documents(path: Path) -> list[Document]:
     rows = read_rows(path)
     if oasst.is_export(rows[0]):
         return list(oasst.threads(rows))
-    parse = _layout_of(rows[0])
-    return list(merged(document for row in rows for document in parse(row)))
+    if parse := _public_layout(rows[0]):
+        return list(merged(document for row in rows for document in parse(row)))
+    return list(merged(own_documents(rows)))
 
 
-def read_questions(path: Path) -> tuple[Question, ...]:
-    return tuple(
-        parse_row(_Asked, row).as_question() for row in _checked_for_typos(read_rows(path))
-    )
-
-
-def as_answers(value: Any) -> Any:
-    """One answer or several, from a value as a person, a spreadsheet or a data set writes it."""
-    if isinstance(value, dict) and "text" in value:  # The Hugging Face export of SQuAD.
-        return value["text"]
-    if isinstance(value, str) and _LIST_IN_A_CELL.fullmatch(value):
-        try:
-            value = (
-                json.loads(value) if value.strip()[1] == '"' else ast.literal_eval(value.strip())
-            )
-        except (ValueError, SyntaxError) as error:
-            raise ValueError('expected a list, as in ["one", "another"]') from error
-    listed = value if isinstance(value, list) else [value]
-    spelled = [str(each).lower() if isinstance(each, bool) else each for each in listed]
-    return [each for each in spelled if each is not None and str(each).strip()] or None
-
-
-Answers = Annotated[tuple[Filled, ...] | None, BeforeValidator(as_answers)]
-
-
-def _layout_of(first: Row) -> Callable[[Row], Iterator[Document]]:
+def _public_layout(first: Row) -> Callable[[Row], Iterator[Document]] | None:
     fields = first.fields
     if isinstance(fields.get("data"), list):
         return _squad
@@ -73,57 +42,7 @@ def _layout_of(first: Row) -> Callable[[Row], Iterator[Document]]:
         return _longbench
     if {"input", "outputs"} <= fields.keys():
         return _ruler
-    _checked_for_typos([first])
-    return _own
-
-
-def _checked_for_typos(rows: list[Row]) -> list[Row]:
-    """Other fields are allowed, so a misspelt `answers` would pass as a task without any."""
-    place, fields = rows[0]
-    if "answers" not in fields and (near := get_close_matches("answers", fields, 1, cutoff=0.7)):
-        raise InputError(f"{place}: there is `{near[0]}` but no `answers`; rename it")
-    return rows
-
-
-class _Asked(BaseModel):
-    question: Filled
-    answers: Answers = None
-
-    def as_question(self) -> Question:
-        return Question(ask=self.question, answers=self.answers)
-
-
-class _Context(BaseModel):
-    context: Filled
-    title: str | None = None
-
-
-def _own(row: Row) -> Iterator[Document]:
-    if row.fields.get("messages") not in (None, ""):
-        yield _conversation(row)
-        return
-    own = parse_row(_Context, row)
-    # Calibration text has no questions.
-    is_asked = not row.fields.keys().isdisjoint(_Asked.model_fields)
-    questions = (parse_row(_Asked, row).as_question(),) if is_asked else ()
-    yield Document(own.context, questions, own.title or "")
-
-
-class _Conversation(BaseModel):
-    messages: Messages
-    title: str | None = None
-    answers: Answers = None
-
-
-def _conversation(row: Row) -> Document:
-    if row.fields.get("context"):
-        raise InputError(f"{row.place}: expected `context` or `messages`, not both")
-    own = parse_row(_Conversation, row)
-    asked = [parse_row(_Asked, row).as_question()] if "question" in row.fields else []
-    document = conversation(own.messages, asked, own.title or "", own.answers)
-    if own.answers and not document.questions[0].answers:
-        raise InputError(f"{row.place}: there are `answers`, but no `question` or last user turn")
-    return document
+    return None
 
 
 class _SquadAnswer(BaseModel):
@@ -163,7 +82,7 @@ def _squad(row: Row) -> Iterator[Document]:
         yield Document(text, questions, article.title, "f1", is_second_version)
 
 
-class _Hotpot(_Asked):
+class _Hotpot(Asked):
     context: list[tuple[str, list[str]]] = Field(min_length=1)
 
 

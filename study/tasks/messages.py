@@ -43,6 +43,8 @@ class Utterance(BaseModel):
         if not isinstance(value, dict):
             return value
         fields = {str(name).strip().lower(): field for name, field in value.items()}
+        if fields.get("tool_calls") or fields.get("function_call"):
+            raise ValueError("expected only text, and not a call of a tool")
         if len(fields) == 1 and fields.keys().isdisjoint(cls.model_fields):
             ((role, content),) = fields.items()
             return {"role": role, "content": content}

@@ -11,10 +11,11 @@ from protocol.errors import InputError
 from protocol.framing import Record
 from study.tasks.callbacks.generate import MOST_FACTS, generate_callbacks
 from study.tasks.document import Document, Question
-from study.tasks.files import Filled, read_text
-from study.tasks.layouts import Answers, read_documents, read_questions
+from study.tasks.files import Filled, read_rows, read_text
+from study.tasks.layouts import read_documents
 from study.tasks.messages import Messages, conversation
 from study.tasks.needles import Haystack, Kind, generate_needles
+from study.tasks.own import Answers, own_questions
 
 MAX_DOCUMENT_BYTES = 16 * 2**20
 
@@ -134,7 +135,7 @@ class Task(Record):
             return [make(seed=seed, count_tokens=count_tokens, **shape) for seed in seeds]
         questions = tuple(Question(**each.model_dump()) for each in self.questions)
         if self.questions_file:
-            questions = read_questions(self.questions_file)
+            questions = own_questions(read_rows(self.questions_file))
         if self.messages:
             return [conversation(self.messages, questions)]
         text = read_text(self.document).strip() if self.document else self.text

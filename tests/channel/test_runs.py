@@ -117,6 +117,19 @@ def test_a_run_is_never_overwritten_nor_resumed_with_another_scenario(run, tiny,
     assert (folder / "transcript.jsonl").read_bytes() == recorded
 
 
+def test_a_run_does_not_go_on_with_another_receiver_s_model(in_process, tiny, tmp_path):
+    scenario, out = write_scenario(tmp_path, tiny, ["text"], task=NEEDLES), tmp_path / "out"
+    transcript = LocalRun(scenario, out).folder / "transcript.jsonl"
+    recorded = list(map(json.loads, transcript.read_text().splitlines()))
+    kinds = [event["event"] for event in recorded]
+    recorded[kinds.index("agents_ready")]["agents"]["receiver"]["model"] = "another"
+    kept = recorded[: kinds.index("trial_finished") + 1]
+    transcript.write_text("".join(f"{json.dumps(event)}\n" for event in kept))
+    with pytest.raises(InputError, match="was answered by another"):
+        LocalRun(scenario, out, resume=True)
+    assert Ledger.of(out).trials_done == 1
+
+
 def test_a_run_that_is_refused_at_the_start_leaves_its_folder_free(
     in_process, checkpoint, tmp_path
 ):

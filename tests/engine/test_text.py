@@ -13,7 +13,9 @@ from engine.text.chat import Chat
 from engine.text.prompt import Prompt
 from engine.text.ranking import Ranker
 from protocol.control import Style
-from protocol.errors import InputError
+from protocol.conversation import Turn, written_out
+from protocol.errors import InputError, TrialError
+from protocol.messages import Text
 from tests.support.models import SOURCE, SPECIALS, TEMPLATE, build, spec
 
 BOS = 0
@@ -54,6 +56,20 @@ def test_control_strings_in_anyone_s_text_stay_text(plain, tiny):
     assert controls(Chat(plain, [(hostile, hostile)]).opening) == controls(
         Chat(plain, [("a", "b")]).opening
     )
+
+
+@pytest.mark.parametrize(
+    ("template", "problem"),
+    [
+        (TEMPLATE.replace("in messages", "in messages[1:] + messages[:1]"), "moves a turn"),
+        ("{{ raise_exception('no') if messages[0].role != 'user' }}" + TEMPLATE, "refuses"),
+    ],
+)
+def test_only_the_conversation_that_a_template_cannot_show_fails(tiny, template, problem):
+    prompt = Prompt(with_template(tiny, template), Style(first_speakers=("system", "user")))
+    text, turns = written_out([Turn("system", "Be brief."), Turn("user", "Hello")])
+    with pytest.raises(TrialError, match=problem):
+        prompt.script(Text(text=text, turns=turns))
 
 
 def test_thinking_is_turned_off_and_never_taken_for_the_answer(tiny, plain):

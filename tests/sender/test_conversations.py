@@ -269,3 +269,26 @@ def test_the_topic_is_scored_apart(run, monkeypatch):
     questions = [QUESTIONS[0], {"ask": "What about?", "answers": ["gales"], "topic": True}]
     result = run(["text"], task=TASK | {"questions": questions}).results["text"]
     assert (result.contains, result.topic, result.questions) == (0, 1, 2)
+
+
+def test_an_aware_policy_has_a_last_strip_for_each_question(run):
+    task = TASK | {"questions": ["Who?", "And what was it that closed the walkway?"]}
+    done = run([{"recent": {"budget": K, "aware": True}}], task=task)
+    sent = [event.kept.held.shares for event in done.events("noted") if event.kept]
+    (document,) = collect_answers(read_events(done.folder))
+    assert [row[-1] for row in document["trials"][0]["rows"]] == sent and len(set(sent)) == 2
+
+
+def test_another_conversation_s_strip_is_not_drawn_over_this_one(run, tmp_path):
+    rows = [{"messages": MESSAGES[:length]} for length in (2, 8)]
+    (file := tmp_path / "task.jsonl").write_text("\n".join(map(json.dumps, rows)))
+    done = run([["wrong_document", {"h2o": {"budget": K}}]], task={"file": file})
+    strips = [each["trials"][0]["strips"] for each in collect_answers(read_events(done.folder))]
+    assert strips == [[], []] and not done.ledger.first_error
+
+
+def test_conversations_and_documents_are_not_mixed(run, tmp_path):
+    rows = [{"messages": MESSAGES}, {"context": SOURCE, "question": "Who?"}]
+    (file := tmp_path / "task.jsonl").write_text("\n".join(map(json.dumps, rows)))
+    with pytest.raises(InputError, match="documents 1 and 2, only one is a conversation"):
+        run(["text"], task={"file": file})

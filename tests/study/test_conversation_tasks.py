@@ -63,11 +63,49 @@ def test_rows_of_one_conversation_are_merged_however_they_are_spelt(tmp_path):
         ({"messages": HELLO, "answers": ["Oslo"]}, "no `question`"),
         ({"messages": HELLO, "context": "More"}, "not both"),
         ({"messages": [], "question": "Where?"}, "messages"),
+        ({"messages": HELLO, "qustion": "Where?"}, "`qustion` but no `question`"),
+        ({"messages": HELLO, "query": "Where?"}, "`query` but no `question`"),
+        ({"messages": [HELLO[1] | {"tool_calls": [{"id": "a"}]}]}, "a call of a tool"),
+        ({"messages": HELLO, "question": "Where?", "answer": "a", "Answer 2": "b"}, "`answer 2`"),
+        (HELLO[0], "expected `context`, or a list of turns in `messages`; it has role, content"),
     ],
 )
 def test_a_bad_conversation_is_refused_with_its_place(tmp_path, row, problem):
     with pytest.raises(InputError, match=f"line 1: .*{problem}"):
         read(tmp_path, row)
+
+
+def test_a_misspelt_field_is_noticed_in_any_row(tmp_path):
+    asked = {"messages": HELLO, "question": "Where?"}
+    first = asked | {"answers": "Oslo", "answer_start": 10}
+    assert len(read(tmp_path, first, asked | {"answer_start": None})[0].questions) == 2
+    with pytest.raises(InputError, match="line 2: there is `anwsers`"):
+        read(tmp_path, first, asked | {"anwsers": "Oslo"})
+
+
+def test_a_spreadsheet_of_conversations_reads_as_json_lines_do(tmp_path):
+    briefed = [{"system": "Be brief."}, *HELLO]
+    (document,) = read(
+        tmp_path,
+        {"messages": briefed, "question": "About?", "answers": ["home", "a city"], "topic": True},
+        {"messages": [*briefed, {"user": "Where?"}], "question": None},
+    )
+    assert [question.topic for question in document.questions] == [True, False]
+    rows = [
+        ["[Draft] Callbacks"],
+        ["System", "Messages", "Question", "Answers", "Topic"],
+        [
+            "Be brief.",
+            json.dumps(HELLO),
+            "About?",
+            "[\u201chome\u201d, \u201ca city\u201d]",
+            "TRUE",
+        ],
+        ["Be brief.", json.dumps(HELLO), "Where?", "", "geography"],
+    ]
+    with (tmp_path / "table.csv").open("w", encoding="utf-8") as file:
+        csv.writer(file).writerows(rows)
+    assert read_documents(tmp_path / "table.csv") == [document]
 
 
 def test_oasst_tables_and_trees_give_each_tree_s_longest_living_thread(tmp_path):

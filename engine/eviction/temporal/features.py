@@ -39,7 +39,7 @@ class Features:
         self._script, self._read = block.script, block.span.stop
         layers, origins = range(len(block.queries)), _origins(block.cache)
         weights = torch.stack([block.attention(at).mean((0, 1)) for at in layers]).mean(0).cpu()
-        attended = weights * min(self._keep, len(origins)) > weights.sum(1, keepdim=True)
+        attended = weights * min(max(self._keep, 2), len(origins)) > weights.sum(1, keepdim=True)
         steps, born = torch.arange(block.span.start, self._read), torch.arange(self._read).float()
         latest = (attended * steps[:, None]).amax(0).float()
         last = grown(self._last_attended, born).maximum(born)

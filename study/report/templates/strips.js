@@ -19,7 +19,8 @@ function drawTokens(conversation, shares, keys, asText) {
 function stripCard(label, trial, conversation, question, read) {
   const card = element("div", "", "card");
   card.append(element("strong", label), replyCell("p", trial.rows[question]));
-  const shares = heldAt(trial.strips, read);
+  const lastStrip = trial.rows[question].at(-1);
+  const shares = heldAt([...trial.strips, ...(lastStrip ? [lastStrip] : [])], read);
   const keys = new Set(conversation.keys[question]);
   card.append(...[false, true].map((asText) => drawTokens(conversation, shares, keys, asText)));
   return card;
