@@ -54,7 +54,7 @@ def main() -> None:
             link={"bandwidth": f"{options.megabits} Mbit/s", "rtt": "0.1 ms"},
             task={"file": "task.jsonl"},
             calibration=options.calibration.resolve(),
-            methods=["text", "packed", "transform"],
+            methods=["text", "packed", {"transform": {"fit_tokens": 16384}}],
             answer_tokens=1,
         ) as scenario,
         two_hosts(options.megabits) as (near, far),

@@ -1,6 +1,6 @@
 # The policies on held-out OASST threads, at K = 128. docs/figures.md gives the command.
 model: HuggingFaceTB/SmolLM2-360M-Instruct
-task: {file: oasst.messages.jsonl, documents: 30}
+task: {file: oasst.messages.jsonl, documents: 16}
 fidelity: true
 answer_tokens: 8
 methods:
