@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from torch import Tensor
+from torch.nn import functional
 
 from engine.fitting.cloze import draw_cloze
 from engine.kv.cache import Context
@@ -35,8 +36,12 @@ def recital_items(window: Sequence[int], count: int, seed: int) -> list[Item]:
     """Stretches of the window to be read again, so that every token of them draws on its rows."""
     generator = random.Random(seed)
     starts = (generator.randrange(max(len(window) - _RECITED_TOKENS, 1)) for _ in range(count))
-    runs = (list(window[start : start + _RECITED_TOKENS]) for start in starts)
-    return [Item(run[:1], run[1:] or run) for run in runs]
+    return [running_item(window[start : start + _RECITED_TOKENS]) for start in starts]
+
+
+def running_item(run: Sequence[int]) -> Item:
+    """Plain text, each token of which is predicted from those before it."""
+    return Item(list(run[:1]), list(run[1:] or run))
 
 
 def answer_logits(model: Model, context: Context, items: Sequence[Item]) -> Tensor:
@@ -46,3 +51,9 @@ def answer_logits(model: Model, context: Context, items: Sequence[Item]) -> Tens
         session.feed(leads)
     answers = {at: [item.prompt[-1], *item.answer[:-1]] for at, item in enumerate(items)}
     return session.feed(answers, every=True).float()
+
+
+def divergence(model: Model, teacher: Context, learner: Context, items: Sequence[Item]) -> Tensor:
+    """The mean KL between the model's answers after one context and after the other."""
+    taught, learnt = (answer_logits(model, c, items).log_softmax(-1) for c in (teacher, learner))
+    return functional.kl_div(learnt, taught, reduction="batchmean", log_target=True)

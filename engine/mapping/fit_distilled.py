@@ -5,11 +5,10 @@ from functools import partial
 
 import torch
 from torch import Tensor
-from torch.nn import functional
 
 from engine.fitting.artefact import Artefact
 from engine.fitting.notebook import Tensors
-from engine.fitting.quiz import answer_logits, cloze_items, recital_items
+from engine.fitting.quiz import cloze_items, divergence, recital_items
 from engine.fitting.training import train
 from engine.fitting.workshop import WINDOW_TOKENS, Workshop
 from engine.mapping.distilled import Correction, DistilledMap, Regressed, all_channels, raw_inputs
@@ -42,12 +41,10 @@ def fit_distilled_map(workshop: Workshop, tokens: int, steps: int) -> Artefact:
         items = cloze_items(receiver, workshop.prompt, window, _QUESTIONS, step)
         items += recital_items(window, _RECITALS, step)
         (_, source), (opening, own) = workshop.read(sender, window), workshop.read(receiver, window)
-        taught = answer_logits(receiver, (*opening, own), items).log_softmax(-1)
         mapped = mapper(
             source, torch.tensor(window), sender.checkpoint.rope, receiver.checkpoint.rope
         )
-        learnt = answer_logits(receiver, (*opening, mapped), items).log_softmax(-1)
-        return functional.kl_div(learnt, taught, reduction="batchmean", log_target=True)
+        return divergence(receiver, (*opening, own), (*opening, mapped), items)
 
     return Artefact(fitted | train(workshop, correction, loss_at, steps, _RATE))
 

@@ -17,8 +17,8 @@ if TYPE_CHECKING:
 class CacheToCache(FittedStep):
     """Send the text and the sender's cache; the receiver prefills one and fuses the other in (C2C).
 
-    Departures: the fuser is narrow, starts from the plain cache, and is trained briefly, on cloze
-    questions about the calibration text.
+    Departures: the fuser is narrow, starts from the plain cache, and is trained briefly, on what
+    follows in the calibration text, with the receiver held to its own way of answering.
     """
 
     name = "c2c"
