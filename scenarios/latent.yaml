@@ -8,6 +8,5 @@ methods:
   - none
   - text
   - latent: {steps: [0, 20]}
-  - latent: {send: latent}
-  - [wrong_document, latent]
-  - [wrong_document, latent: {send: latent}]
+  - latent: {realign: expected, send: [all, latent]}
+  - [wrong_document, latent: {realign: expected, send: [all, latent]}]

@@ -1,7 +1,7 @@
 # Blind compaction on XQuAD. docs/figures.md gives the command, which names the data file.
 model: HuggingFaceTB/SmolLM2-360M-Instruct
 link: {bandwidth: 100 Mbit/s, rtt: 10 ms}
-task: {file: xquad.en.json, documents: 6}
+task: {file: xquad.en.json, documents: 7}
 fidelity: true
 answer_tokens: 16
 methods:

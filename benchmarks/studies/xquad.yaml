@@ -1,4 +1,4 @@
-# Every method on XQuAD. docs/figures.md gives the command, which names the two data files.
+# Text methods, selections and codecs on XQuAD. docs/figures.md gives the command.
 model: HuggingFaceTB/SmolLM2-360M-Instruct
 link: {bandwidth: 100 Mbit/s, rtt: 10 ms}
 task: {file: xquad.en.json, documents: 6}

@@ -1,8 +1,8 @@
 """LatentMAS's latent steps (Zou et al., 2025): a model reads its own last hidden state."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
 from functools import cache
+from typing import Literal
 
 import torch
 from torch import Tensor
@@ -15,24 +15,28 @@ _RIDGE = 1e-5
 _ROWS_AT_ONCE = 8192
 
 
-@dataclass(frozen=True)
-class Realignment:
-    matrix: Tensor | None
-    """From the output embeddings' space to the input's."""
-    length: float
-    """That of the mean input embedding."""
-
-    def __call__(self, hidden: Tensor) -> Tensor:
-        vector = hidden.float() if self.matrix is None else hidden.float() @ self.matrix
-        return torch.nn.functional.normalize(vector, dim=-1) * self.length
+Realignment = Callable[[Tensor, Tensor], Tensor]
+"""From a position's last hidden state and its logits to the next input embedding."""
 
 
 @cache
-def realignment(model: Model, with_matrix: bool) -> Realignment:
+def realignment(model: Model, kind: Literal["matrix", "expected", "none"]) -> Realignment:
     inputs, outputs = model.backend.embedding_tables()
     length = float(inputs.norm(dim=1, dtype=torch.float32).mean())
-    if not with_matrix:
-        return Realignment(None, length)
+
+    def rescaled(vector: Tensor) -> Tensor:
+        return torch.nn.functional.normalize(vector.float(), dim=-1) * length
+
+    if kind == "expected":
+        return lambda _, logits: rescaled(logits.float().softmax(-1).to(inputs) @ inputs)
+    if kind == "matrix":
+        matrix = _output_to_input(inputs, outputs)
+        return lambda hidden, _: rescaled(hidden.float() @ matrix)
+    return lambda hidden, _: rescaled(hidden)
+
+
+def _output_to_input(inputs: Tensor, outputs: Tensor) -> Tensor:
+    """The ridge regression of each token's input embedding on its output embedding."""
     gram = _RIDGE * torch.eye(inputs.shape[1], device=inputs.device)
     cross = torch.zeros_like(gram)
     for written, read in zip(
@@ -40,7 +44,8 @@ def realignment(model: Model, with_matrix: bool) -> Realignment:
     ):
         gram.addmm_(written.float().T, written.float())
         cross.addmm_(written.float().T, read.float())
-    return Realignment(torch.linalg.solve(gram, cross), length)
+    matrix: Tensor = torch.linalg.solve(gram, cross)
+    return matrix
 
 
 def latent_rows(
@@ -49,8 +54,8 @@ def latent_rows(
     """The rows of so many steps after a request. The request's own are left out."""
     model.checkpoint.check_fits("the text", next_position(context) + len(request) + steps)
     asked = SharedSession(model.backend, [context])
-    _, trace = asked.trace(request)
+    logits, trace = asked.trace(request)
     thinking = SharedSession(model.backend, [(*context, asked.export())])
     for _ in range(steps):
-        _, trace = thinking.trace([0], embeddings=realign(trace.hidden)[None])
+        logits, trace = thinking.trace([0], embeddings=realign(trace.hidden, logits[-1])[None])
     return thinking.export()

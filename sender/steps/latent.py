@@ -28,8 +28,8 @@ class Latent(MaybeAware):
 
     steps: int = Field(default=20, ge=0, le=4096)
     send: Literal["all", "latent"] = "all"
-    realign: bool = True
-    """Without the matrix, a hidden state is only rescaled."""
+    realign: Literal["matrix", "expected", "none"] = "matrix"
+    """`expected` reads the next token's mean embedding, and `none` only rescales the state."""
 
     @model_validator(mode="after")
     def _has_rows(self) -> Self:

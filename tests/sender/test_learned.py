@@ -29,8 +29,10 @@ def losses_of(done):
     ]
 
 
-@pytest.mark.parametrize("tied", [False, True])
-def test_latent_steps_are_those_of_a_plain_loop(checkpoint, backend, tied):
+@pytest.mark.parametrize(
+    ("tied", "kind"), [(False, "matrix"), (True, "matrix"), (False, "expected"), (False, "none")]
+)
+def test_latent_steps_are_those_of_a_plain_loop(checkpoint, backend, tied, kind):
     folder, ids = checkpoint(tie_word_embeddings=tied), [0, 2, 50, 60, 70]
     model, plain = (
         Model(spec(folder, backend)),
@@ -40,10 +42,12 @@ def test_latent_steps_are_those_of_a_plain_loop(checkpoint, backend, tied):
     matrix = torch.linalg.solve(outputs.T @ outputs + 1e-5 * torch.eye(64), outputs.T @ inputs)
     embeddings = inputs[ids]
     for _ in range(3):
-        thought = plain.model(inputs_embeds=embeddings[None]).last_hidden_state[0, -1:] @ matrix
+        hidden = plain.model(inputs_embeds=embeddings[None]).last_hidden_state[0, -1:]
+        mean_token = plain.lm_head(hidden).softmax(-1) @ inputs
+        thought = {"matrix": hidden @ matrix, "expected": mean_token, "none": hidden}[kind]
         embeddings = torch.cat([embeddings, thought * inputs.norm(dim=1).mean() / thought.norm()])
     expected = plain(inputs_embeds=embeddings[None], use_cache=True).cache.layers[2].keys[0, :, -3:]
-    rows = latent_rows(model, model.extend((), ids[:2]), ids[2:], 3, realignment(model, True))
+    rows = latent_rows(model, model.extend((), ids[:2]), ids[2:], 3, realignment(model, kind))
     torch.testing.assert_close(rows.layers[2].keys, expected, atol=5e-3, rtol=0)
 
 
