@@ -107,9 +107,7 @@ class Sender(Agent):
         desk.decoy = Text(**command.decoy.model_dump()) if command.decoy else Text(text="")
         try:
             script = desk.receiver_prompt.script(desk.source)
-        except (
-            TrialError
-        ):  # The template refuses these turns, as each trial that needs it will say.
+        except TrialError:  # Each trial that needs these turns will say so.
             script = desk.receiver_prompt.script(Text(text=desk.source.text))
         desk.source_tokens = len(script)
         return SourceHeld(tokens=len(script), conversation=shown(script))

@@ -19,24 +19,27 @@ def small_settings(step, classifier):
     return {name: value for name, value in small.items() if name in step.model_fields}
 
 
-@pytest.fixture
-def task(tmp_path):
-    """A document and a conversation."""
-    first, _, second = SOURCE.replace("Ingrid", "Tomas").partition("The pump")
-    sources = [{"context": SOURCE}, {"messages": [{"user": first}, {"assistant": second}]}]
-    rows = [source | question for source in sources for question in QUESTIONS]
-    (file := tmp_path / "task.jsonl").write_text("\n".join(map(json.dumps, rows)))
+def write_task(folder, kind, documents):
+    rows = []
+    for name in ["Ingrid", "Tomas"][:documents]:
+        first, _, second = (text := SOURCE.replace("Ingrid", name)).partition("The pump")
+        source = text if kind == "context" else [{"user": first}, {"assistant": second}]
+        rows += [{kind: source} | question for question in QUESTIONS]
+    (file := folder / "task.jsonl").write_text("\n".join(map(json.dumps, rows)))
     return {"file": file}
 
 
+@pytest.mark.parametrize("kind", ["context", "messages"])
 @pytest.mark.parametrize("name", STEPS)
-def test_a_step_answers_within_its_budget(run, backend, task, classifier, name):
+def test_a_step_answers_within_its_budget(run, backend, tmp_path, classifier, name, kind):
     step, ends = STEPS[name], {"backend": backend}
+    documents = 2 if step.needs_decoy else 1
+    asked = documents * len(QUESTIONS)
     settings = small_settings(step, classifier)
     variants = [settings] + [settings | {"aware": True}] * ("aware" in step.model_fields)
     done = run(
         [{name: each} for each in variants],
-        task=task,
+        task=write_task(tmp_path, kind, documents),
         sender=ends,
         receiver=ends,
         fidelity=True,
@@ -44,14 +47,14 @@ def test_a_step_answers_within_its_budget(run, backend, task, classifier, name):
     )
     assert step.__doc__
     for result in done.results.values():
-        assert (result.questions, result.failed) == (4, 0), done.ledger.first_error
+        assert (result.questions, result.failed) == (asked, 0), done.ledger.first_error
         crossed = list(done.events("crossed", result.method))
         assert result.bytes_down == sum(each.bytes for each in crossed if each.down)
         assert (result.bytes_down > 0) == (name != "none")
         assert result.ttft_s > 0
         assert (result.kl is None) == (name == "sender_alone")
         aware = "aware" in result.method or name in ("retrieve", "sender_alone")
-        assert sum(each.kind == "question" for each in crossed) == 4 * aware
+        assert sum(each.kind == "question" for each in crossed) == asked * aware
     if "budget" not in settings:
         return
     if step.takes is Form.CACHE:
