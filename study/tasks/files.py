@@ -70,6 +70,14 @@ def parse_row(layout: type[Layout], row: Row) -> Layout:
         raise InputError(f"{row.place}: {first_fault(error)}") from error
 
 
+def json_cell(cell: Any) -> Any:
+    """What a table's cell holds as JSON. A JSON file has given the value itself."""
+    try:
+        return _JSON.decode(cell) if isinstance(cell, str) else cell
+    except RecursionError as error:
+        raise ValueError("the JSON is nested too deeply") from error
+
+
 def _json_rows(text: str, path: Path) -> Iterator[Row]:
     """JSON values one after another. That covers JSON lines, and one value over many lines."""
     end, line = 0, 1

@@ -11,7 +11,7 @@ from pydantic import BaseModel, BeforeValidator
 
 from protocol.errors import InputError
 from study.tasks.document import Document, Question
-from study.tasks.files import Filled, Row, parse_row
+from study.tasks.files import Filled, Row, json_cell, parse_row
 from study.tasks.messages import Messages, Utterance, conversation
 
 # As JSON, as pandas has it, or with the quotes that a spreadsheet has curled.
@@ -101,12 +101,8 @@ def _document(row: Row) -> Document:
     return Document(own.context, questions, own.title or "")
 
 
-def _as_list(cell: Any) -> Any:
-    return json.loads(cell) if isinstance(cell, str) else cell
-
-
 class _Conversation(BaseModel):
-    messages: Annotated[Messages, BeforeValidator(_as_list)]
+    messages: Annotated[Messages, BeforeValidator(json_cell)]
     system: str | None = None
     title: str | None = None
     answers: Answers = None
