@@ -7,7 +7,8 @@ from pathlib import Path
 from baton.study.link import Link
 from baton.study.record.ledger import Ledger
 from baton.study.record.results import MethodResult, Row, recorded_rows, summarise
-from baton.study.report.verdict import Assessment, Quality, Verdict
+from baton.study.report.sample import Quality
+from baton.study.report.verdict import Assessment, Verdict
 from baton.study.timeline import Case, Conditions
 from channel.runs.conductor import Conductor
 from channel.runs.hosts import choose_hosts

@@ -14,7 +14,8 @@ from baton.study.record.results import recorded_rows
 from baton.study.record.transcript import find_transcript, read_events
 from baton.study.report.answers import collect_answers
 from baton.study.report.export import write_csv
-from baton.study.report.verdict import Assessment, Quality, Verdict
+from baton.study.report.sample import Quality
+from baton.study.report.verdict import Assessment, Verdict
 from baton.study.timeline import Case, Conditions
 from baton.study.units import format_bytes
 from channel.command import JsonOption, RunArgument, application, print_results
@@ -37,7 +38,7 @@ def report(
     case: Annotated[Case, _option("What the sender has done before the question.")] = "warm",
     sender_speed: Annotated[float, _option("Scale the sender's compute: 10 is faster.")] = 1,
     receiver_speed: Annotated[float, _option("Scale the receiver's compute.")] = 1,
-    metric: Annotated[Quality, _option("`score` is the data set's own measure.")] = "score",
+    metric: Annotated[Quality, _option("`score` falls back on `agreement`.")] = "score",
     min_quality: Annotated[str, _option("The share of text's score to keep.", "SHARE")] = "90%",
     csv: Annotated[Path | None, _option("Also write every answer's row here.", "FILE")] = None,
     as_json: JsonOption = False,

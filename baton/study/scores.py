@@ -1,16 +1,17 @@
-"""How a reply is judged against its gold answers."""
+"""How a reply is scored against its gold answers, or against the full text's answer."""
 
 import re
 import string
 from collections import Counter
 from collections.abc import Callable, Sequence
+from functools import lru_cache
 from typing import Literal
 
 import regex
 
 from baton.record import Record
 from baton.study.matching import contains
-from baton.text.words import UNSPACED
+from baton.text.words import UNSPACED, words
 
 Metric = Literal["contains", "f1", "hotpot_f1", "recall", "any_found", "right_number", "choice"]
 
@@ -59,14 +60,37 @@ def judge(reply: str, answers: Sequence[str], metric: Metric) -> Scores:
     )
 
 
+def agreement(reply: str, reference: str, metric: Metric) -> float:
+    """How far two replies say the same, from 0 to 1: the F1 of their words, or the same choice."""
+    if reply == reference:
+        return 1
+    if metric == "choice" and (letter := _chosen_letter(reference)):
+        return float(_chosen_letter(reply) == letter)
+    said, expected = _compared_words(reply), _compared_words(reference)
+    if not said and not expected:  # Nothing but symbols, as in "%" and "+".
+        return float(reply.strip() == reference.strip())
+    return _overlap(said, expected)
+
+
+@lru_cache(maxsize=1024)
+def _compared_words(text: str) -> list[str]:
+    """Unlike SQuAD's rule, this tells 3.5 from 35, and keeps an "A" that is the whole answer."""
+    found = words(text)
+    return _less_articles(found) or found
+
+
 def _abstains(reply: str) -> bool:
     return bool(_ABSTENTION.fullmatch(reply.strip()))
 
 
 def _is_chosen(reply: str, letters: Sequence[str]) -> bool:
     """Whether the reply picks a right letter. Word overlap says nothing here: "a" is an article."""
+    return _chosen_letter(reply) in letters
+
+
+def _chosen_letter(reply: str) -> str | None:
     chosen = next(filter(None, (pattern.search(reply) for pattern in _CHOSEN)), None)
-    return chosen is not None and chosen["letter"].upper() in letters
+    return chosen["letter"].upper() if chosen else None
 
 
 def _less_articles(run: list[str]) -> list[str]:

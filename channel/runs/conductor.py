@@ -137,10 +137,10 @@ class Conductor:
         return Job(number, documents[number], sources, self._due(number))
 
     def _due(self, document: int) -> list[int]:
-        """The methods still to try. `kl` needs the full text's answers first, even if done."""
+        """The methods still to try, `text` first. `kl` needs its logits, so even if it is done."""
         methods = self._plan.methods
         due = [at for at in range(len(methods)) if not self.ledger.succeeded(document, at)]
-        if due and self._plan.settings.fidelity:
-            reference = [method.label for method in methods].index(BASELINE)
+        reference = [method.label for method in methods].index(BASELINE)
+        if reference in due or (due and self._plan.settings.fidelity):
             return list(dict.fromkeys([reference, *due]))
         return due

@@ -14,7 +14,7 @@ from baton.servers.checkpoint import ServedCheckpoint
 from baton.steps.chain import Chain, fitted_steps
 from baton.steps.step import known_steps
 from baton.study.record.events import MethodInfo
-from baton.study.record.results import BASELINE
+from baton.study.record.results import BASELINE, FLOOR
 from baton.study.scenario.load import load_scenario
 from baton.study.scenario.methods import Method
 from baton.study.tasks.document import Document
@@ -44,14 +44,15 @@ class Plan:
         self.scenario = load_scenario(scenario, overrides, steps, Chain.from_specs)
         self.settings = self.scenario.settings
         self._methods = list(self.scenario.methods)
-        if all(method.label != BASELINE for method in self._methods):
-            self._methods.append(Method((StepSpec(name=BASELINE),)))
         self.chains = [Chain.from_specs(method.steps) for method in self._methods]
+        self._add_control(BASELINE)
         check_servers(self.scenario, [method.label for method in self._methods], self.chains)
         self._count_source = cache(self.count_tokens)
         self.material = self.settings.task.material(self._count_tokens)
         self.documents = self.material.documents
         self._check_task()
+        if not any(each.has_gold for document in self.documents for each in document.questions):
+            self._add_control(FLOOR)  # Agreement is read beside what it is with nothing sent.
         self._check_methods()
         self.calibration = self._load_calibration()
         self.fitted_steps = fitted_steps(self.chains, self.calibration)
@@ -129,6 +130,11 @@ class Plan:
             calibration=self.calibration,
             fit_with={role: self._model(role, twin) for role, twin in twins.items() if twin},
         )
+
+    def _add_control(self, name: str) -> None:
+        if all(method.label != name for method in self._methods):
+            self._methods.append(method := Method((StepSpec(name=name),)))
+            self.chains.append(Chain.from_specs(method.steps))
 
     def _model(self, role: Role, name: str | None = None) -> ModelSpec:
         end = self.scenario.end(role)

@@ -39,7 +39,7 @@ def _without_gold(plan: Plan) -> Iterator[str]:
     if unscored and plan.material.headings:
         yield (
             f"There is no gold answer for {unscored:,} of "
-            f"{format_count(len(questions), 'question')}; those are not scored."
+            f"{format_count(len(questions), 'question')}; those get only `agreement`."
         )
 
 

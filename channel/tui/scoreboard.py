@@ -6,6 +6,7 @@ from rich.console import OverflowMethod
 from rich.table import Table
 from rich.text import Text
 
+from baton.study.record.ledger import SCORES
 from baton.study.record.results import Standing
 from baton.study.units import format_bytes, format_cost, format_seconds
 from channel.tui.safe import literal
@@ -17,6 +18,7 @@ _COLUMNS: tuple[_Column, ...] = (
     ("contains", "contains", "{:.2f}".format, 0),
     ("exact", "exact", "{:.2f}".format, 110),
     ("F1", "f1", "{:.2f}".format, 0),
+    ("agreement", "agreement", "{:.2f}".format, 0),
     ("topic", "topic", "{:.2f}".format, 0),
     ("KL", "kl", "{:.3f}".format, 0),
     ("down", "bytes_down", format_bytes, 0),
@@ -30,6 +32,7 @@ _COLUMNS: tuple[_Column, ...] = (
     ("fitted in", "fit_s", format_seconds, 130),
 )
 _ONLY_IF_ANY = ("kl", "cost", "encryption_bytes", "lookups", "failed", "artefact_bytes", "fit_s")
+_AGREEMENT_BESIDE_SCORES = 110
 
 
 def scoreboard(
@@ -43,6 +46,10 @@ def scoreboard(
         and (column[1] not in _ONLY_IF_ANY or any(getattr(each, column[1]) for each in standings))
         and (column[1] != "topic" or any(each.topic is not None for each in standings))
     ]
+    if any(each.score is None and each.agreement is not None for each in standings):
+        columns = [column for column in columns if column[1] not in SCORES]
+    elif width < _AGREEMENT_BESIDE_SCORES:
+        columns = [column for column in columns if column[1] != "agreement"]
     table = Table(box=None, header_style="dim", pad_edge=False, expand=one_line_each)
     overflow: OverflowMethod = "ellipsis" if one_line_each else "fold"
     table.add_column("method", no_wrap=one_line_each, overflow=overflow, ratio=1)
@@ -60,6 +67,6 @@ def _cell(standing: Standing, column: _Column) -> Text:
     value = getattr(standing, name)
     if value is None or not standing.questions or (not value and name in _ONLY_IF_ANY[2:]):
         return Text("·", "dim")
-    if name == "contains":
+    if name in ("contains", "agreement"):
         return Text(show(value), "green" if value >= 0.5 else "yellow" if value >= 0.2 else "red")
     return Text(show(value), "red" if name == "failed" else "")

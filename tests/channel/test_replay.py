@@ -111,7 +111,7 @@ def test_a_rerun_compares_answers_and_names_what_was_not_kept(run, monkeypatch):
     assert rerun(folder, []).same == 12
     transcript = folder / "transcript.jsonl"
     transcript.write_bytes(transcript.read_bytes().replace(b'"answer":"', b'"answer":"x', 1))
-    assert [each.method for each in rerun(folder, []).different] == ["none"]
+    assert [each.method for each in rerun(folder, []).different] == ["text"]
 
 
 @pytest.mark.parametrize(

@@ -13,7 +13,7 @@ HOSTILE = "=[/INST] [ref] :smile: \x1b[2J\u2028</script><img src=x>"
 METHODS = [("text", 1000, 2.1), ("kv", 10_000_000, 0.1), ("truncate(budget=9)", 100, 0.5)]
 
 
-def run_started(labels, documents, unasked=()):
+def run_started(labels, documents, unasked=(), fidelity=False):
     """A run of these methods. Those whose labels begin with `kv` send a cache."""
     spec = ModelSpec(name="some/model", folder="")
     return events.RunStarted(
@@ -27,6 +27,7 @@ def run_started(labels, documents, unasked=()):
                 fidelity="",
                 aware=False,
                 sends_cache=label.startswith("kv"),
+                is_hand_off=label != "none",
                 caps=Caps(),
                 recipes=["map"] if label == "kv" else [],
                 asked_for=label not in unasked,
@@ -37,18 +38,19 @@ def run_started(labels, documents, unasked=()):
         link=Link(),
         sender_model=spec.name,
         receiver=events.ReceiverInfo(model=spec, style=Style(), takes_caches=True),
-        fidelity=False,
+        fidelity=fidelity,
         environment={"hardware": HOSTILE},
     )
 
 
-def record_trials(folder, trials, unasked=()):
+def record_trials(folder, trials, unasked=(), fidelity=False):
     """Record each method's trials, one for each document, as its bytes, seconds and scores.
 
-    In place of the scores, a string is the error of a trial of one question.
+    In place of the scores, a string is the error of a trial of one question. In place of a score
+    there may be a whole outcome.
     """
     documents = list(zip(*trials.values(), strict=True))
-    stream = [run_started(trials, len(documents), unasked)]
+    stream = [run_started(trials, len(documents), unasked, fidelity)]
     for document, row in enumerate(documents):
         outcomes = [_outcomes(scores) for _, _, scores in row]
         stream.append(
@@ -58,7 +60,9 @@ def record_trials(folder, trials, unasked=()):
                 excerpt="",
                 tokens=250,
                 bytes=1000,
-                questions=[Question(ask="Who?", answers=["a"]) for _ in outcomes[0]],
+                questions=[
+                    Question(ask=f"Who {n}?", answers=["a"]) for n in range(len(outcomes[0]))
+                ],
                 metric="contains",
             )
         )
@@ -77,7 +81,11 @@ def record_trials(folder, trials, unasked=()):
 def _outcomes(scores):
     if isinstance(scores, str):
         return [events.Outcome(error=scores)]
-    return [events.Outcome(scores=Scores(exact=s, f1=s, contains=s, score=s)) for s in scores]
+    return [s if isinstance(s, events.Outcome) else _scored(s) for s in scores]
+
+
+def _scored(score):
+    return events.Outcome(scores=Scores(exact=score, f1=score, contains=score, score=score))
 
 
 def made_up(documents=6):

@@ -1,6 +1,7 @@
-"""Folding a run's events into the numbers of each trial. It keeps no answers."""
+"""Folding a run's events into the numbers of each trial."""
 
 import copy
+import math
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -10,10 +11,12 @@ from typing import Self
 from baton.errors import InputError
 from baton.observations import ArtefactInfo, Note
 from baton.study.record import events
+from baton.study.record.agreement import FullTextAnswers
 from baton.study.record.events import Event, Outcome
 from baton.study.record.transcript import read_events
 from baton.study.timeline import Conditions, Hop, Timelines
 
+BASELINE = "text"
 SCORES = ("exact", "f1", "contains", "score")
 
 
@@ -72,13 +75,18 @@ class Trial:
         judged = [(each.scores, apart) for each, apart in zip(outcomes, on_topic, strict=True)]
         scored = [scores for scores, apart in judged if scores and not apart]
         for name in SCORES:
-            self.sums[name] = sum(getattr(scores, name) for scores in scored), len(scored)
-        topics = [scores.contains for scores, apart in judged if scores and apart]
-        self.sums["topic"] = sum(topics), len(topics)
+            self.add_up(name, (getattr(scores, name) for scores in scored))
+        self.add_up("topic", (scores.contains for scores, apart in judged if scores and apart))
         self.sums["kl"] = (
             sum((outcome.kl or 0) * outcome.kl_tokens for outcome in outcomes),
             sum(outcome.kl_tokens for outcome in outcomes),
         )
+        self.add_up("exp(−kl)", [math.exp(-each.kl) for each in outcomes if each.kl is not None])
+
+    def add_up(self, name: str, values: Iterable[float | None]) -> None:
+        """Keep the total and the number of the values that there are."""
+        known = [value for value in values if value is not None]
+        self.sums[name] = sum(known), len(known)
 
 
 def stack_trials(trials: Iterable[Trial]) -> Timelines:
@@ -100,6 +108,7 @@ class Ledger:
         self.peak_memory_bytes: dict[str, int] = {}
         self.finished: list[dict[int, Trial]] = []
         """For each method, its trials by document. A trial done again replaces the earlier."""
+        self.full_text = FullTextAnswers()
         self.current = Trial(0)
         self.trials_started = 0
         self._open: dict[tuple[int, int], Trial] = {}
@@ -152,6 +161,7 @@ class Ledger:
                 if self.start.methods[event.method].sends_cache:
                     trial.counts["sender_tokens_in"] += trial.source_tokens
                 self.finished[event.method][event.document] = trial
+                self._compare_with_full_text(self.document, event)
             case events.RunEnded():
                 self.end = event
                 for role, peak in event.peak_memory_bytes.items():
@@ -183,6 +193,14 @@ class Ledger:
     def trials_due(self) -> int:
         """How many trials the whole run has."""
         return self.start.documents * len(self.start.methods)
+
+    def _compare_with_full_text(
+        self, document: events.DocumentStarted, finished: events.TrialFinished
+    ) -> None:
+        replies = [outcome.answer for outcome in finished.outcomes]
+        is_text = self.start.methods[finished.method].label == BASELINE
+        for method, agreements in self.full_text.add(document, finished.method, replies, is_text):
+            self.finished[method][finished.document].add_up("agreement", agreements)
 
     def _fits(self, event: Event) -> bool:
         asked = len(self.document.questions) if self.document else 0

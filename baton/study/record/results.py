@@ -10,13 +10,15 @@ from baton.observations import Stop
 from baton.record import Record
 from baton.study.price import Tokens, total_cost
 from baton.study.record import events
+from baton.study.record.ledger import BASELINE as BASELINE
 from baton.study.record.ledger import SCORES, Ledger, Trial, stack_trials
 from baton.study.record.transcript import read_events
 from baton.study.statistics import Interval, pooled_mean
 from baton.study.timeline import Conditions
 
-BASELINE = "text"
-MEANS = (*SCORES, "topic", "kl")
+FLOOR = "none"
+"""The control that shows what the receiver says with nothing sent."""
+MEANS = (*SCORES, "agreement", "topic", "kl")
 _COUNTS = (
     "questions",
     "failed",
@@ -46,6 +48,8 @@ class Standing(Record):
     f1: float | None
     contains: float | None
     score: float | None
+    agreement: float | None
+    """With the full text's answers, on the questions that both answered."""
     topic: float | None
     kl: float | None
     bytes_down: int
@@ -96,6 +100,7 @@ class Row(TypedDict):
     error: str | None
     topic: bool
     title: str
+    agreement: float | None
 
 
 def standing(ledger: Ledger, method: int, given: Conditions) -> Standing:
@@ -127,7 +132,7 @@ def summarise(
 ) -> list[MethodResult]:
     """Each method's summary, for the run's own link and a warm sender unless others are given.
 
-    `unasked` includes a `text` that only ran so that `kl` could be measured.
+    `unasked` includes `text` and `none` where they only ran for the others to be compared with.
     """
     given = given or Conditions.on(ledger.start.link)
     labels = [info.label for info in ledger.start.methods]
@@ -143,7 +148,8 @@ def summarise(
         ]
         own = {name: [trial.sums[name] for _, trial in trials] for name in MEANS}
         paired = {
-            name: [(a[name][0] - b[name][0], a[name][1]) for a, b in pairs] for name in SCORES
+            name: [(a[name][0] - b[name][0], a[name][1]) for a, b in pairs]
+            for name in (*SCORES, "agreement")
         }
         if info.asked_for or unasked:
             totals = standing(ledger, method, given).model_dump()
@@ -201,10 +207,18 @@ def _measures(by_trial: list[dict[str, float]]) -> dict[str, Interval]:
 
 def result_rows(ledger: Ledger, finished: events.TrialFinished) -> Iterator[Row]:
     """The rows of a trial of the ledger's latest document."""
-    method, document = ledger.start.methods[finished.method], ledger.document
-    if not method.asked_for or document is None:
+    assert ledger.document is not None
+    return _rows(ledger, ledger.document, finished)
+
+
+def _rows(
+    ledger: Ledger, document: events.DocumentStarted, finished: events.TrialFinished
+) -> Iterator[Row]:
+    method, outcomes = ledger.start.methods[finished.method], finished.outcomes
+    if not method.asked_for:
         return
-    for question, outcome in zip(document.questions, finished.outcomes, strict=True):
+    agreements = ledger.full_text.agreements(document, [outcome.answer for outcome in outcomes])
+    for question, outcome, agreement in zip(document.questions, outcomes, agreements, strict=True):
         scores = outcome.scores
         yield Row(
             document=finished.document + 1,
@@ -223,6 +237,7 @@ def result_rows(ledger: Ledger, finished: events.TrialFinished) -> Iterator[Row]
             error=outcome.error,
             topic=question.topic,
             title=document.title,
+            agreement=agreement,
         )
 
 
@@ -230,8 +245,9 @@ def recorded_rows(run: Path) -> list[Row]:
     """Every row of a run. Where a trial was done again, only the last try counts."""
     ledger = Ledger()
     trials = {
-        (event.document, event.method): list(result_rows(ledger, event))
+        (event.document, event.method): (ledger.document, event)
         for event in ledger.follow(read_events(run))
-        if isinstance(event, events.TrialFinished)
+        if isinstance(event, events.TrialFinished) and ledger.document
     }
-    return [row for key in sorted(trials) for row in trials[key]]
+    # Only now, since the full text's answers may be recorded after those compared with them.
+    return [row for key in sorted(trials) for row in _rows(ledger, *trials[key])]

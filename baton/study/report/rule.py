@@ -6,7 +6,7 @@ from itertools import groupby
 from typing import NamedTuple
 
 from baton.study.noninferiority import Array, ShareKept, shares_kept
-from baton.study.record.results import BASELINE
+from baton.study.record.results import BASELINE, FLOOR
 from baton.study.report import speed
 from baton.study.report.sample import Sample
 from baton.study.statistics import Interval, median_interval
@@ -39,26 +39,31 @@ class Decision:
         self.passing = [m for m in scores if full and scores[m] >= share * full - 1e-9]
         """The methods whose measured score reaches the share, controls included."""
         self.contenders = [label for label in self.passing if label in sample.hand_offs]
+        self.floor_passes = sample.is_relative and FLOOR in self.passing and share > 0
+        """Whether the receiver answers as from the full text with nothing sent. The questions then
+        say nothing of what a method keeps, so none is tested."""
         self.kept: dict[str, ShareKept] = {}
-        if sample.has_baseline and full:
-            others = {m: sample.totals[m] for m in sample.hand_offs if m != BASELINE}
-            self.kept = shares_kept(others, sample.totals[BASELINE], sample.questions, share)
+        if full and not self.floor_passes:
+            others = {m: sample.totals[m] for m in sample.hand_offs if m != self.reference}
+            self.kept = shares_kept(others, sample.totals[self.reference], sample.questions, share)
         self.findings = {label: kept.finding(share) for label, kept in self.kept.items()}
         self.shown = [label for label, found in self.findings.items() if found == "shown"]
-        """The methods that are shown to keep the share. Text needs no showing."""
-        if sample.has_baseline:
-            self.shown.append(BASELINE)
+        """The methods that are shown to keep the share. The reference needs no showing."""
+        if sample.has_baseline or full:
+            self.shown.append(self.reference)
 
     @cached_property
     def recommended(self) -> str | None:
-        """The fastest method that is shown to keep the share. None if text never answered."""
+        """The fastest method that is shown to keep the share. None if there is no reference."""
         return self._fastest(self.shown)
 
     @cached_property
     def confident(self) -> bool:
-        """Whether the recommendation rests on evidence, and is not text for want of any."""
-        if self.recommended != BASELINE:
-            return self.recommended is not None
+        """Whether the recommendation rests on evidence, and is no fallback for want of any."""
+        if self.recommended is None or self.floor_passes:
+            return False
+        if self.recommended != self.reference:
+            return True
         enough = len(self.sample.documents) >= speed.FEWEST_DOCUMENTS
         return enough and bool(self.contenders) and not self.undecided
 
@@ -68,8 +73,8 @@ class Decision:
         if (chosen := self.recommended) is None:
             return []
         unsettled = [label for label, found in self.findings.items() if found == "undecided"]
-        if chosen == BASELINE:
-            return [label for label in unsettled if not self.is_faster(BASELINE, label)]
+        if chosen == self.reference:
+            return [label for label in unsettled if not self.is_faster(chosen, label)]
         return [label for label in unsettled if self.is_faster(label, chosen)]
 
     @cached_property
@@ -126,6 +131,15 @@ class Decision:
                 run = list(neighbours)
                 return run[0].model_copy(update={"high": run[-1].high})
         return None
+
+    @cached_property
+    def beyond_text(self) -> "Decision | None":
+        """The same rule on the documents that `text` failed on, where it answered others."""
+        sample = self.sample
+        if not sample.beyond_text:
+            return None
+        rest = Sample(sample.ledger.on_documents(sample.beyond_text), sample.metric)
+        return Decision(rest, self.given, self.share)
 
     def ranges(self, methods: list[str]) -> tuple[speed.Range, ...]:
         """The bandwidths at which each of these methods is the fastest of them."""

@@ -1,13 +1,17 @@
 """The one set of documents on which a verdict compares scores, times and bytes."""
 
 from functools import cached_property
+from typing import Literal
 
 import numpy as np
 
+from baton.errors import InputError
 from baton.study.noninferiority import Array
 from baton.study.record.ledger import Ledger, Trial, stack_trials
-from baton.study.record.results import BASELINE, cost_of
+from baton.study.record.results import BASELINE, FLOOR, cost_of
 from baton.study.timeline import Conditions, Timelines
+
+Quality = Literal["score", "contains", "f1", "exact", "agreement", "kl"]
 
 
 class Sample:
@@ -16,8 +20,10 @@ class Sample:
     If `text` answered none, they are those of the method that answered most.
     """
 
-    def __init__(self, ledger: Ledger, metric: str) -> None:
-        self.ledger, self.metric = ledger, metric
+    def __init__(self, ledger: Ledger, metric: Quality) -> None:
+        if metric == "kl" and not ledger.start.fidelity:
+            raise InputError("this run did not measure `kl`: run it with `fidelity: true`")
+        self.ledger = ledger
         self.methods = {info.label: info for info in ledger.start.methods}
         self.trials = dict(zip(self.methods, ledger.finished, strict=False))
         self.tried = set.intersection(*map(set, ledger.finished))
@@ -39,25 +45,49 @@ class Sample:
         self.compared = [label for label in answered if chosen and label not in self.left_out]
         self.hand_offs = [label for label in self.compared if label in hand_offs]
         self._timelines: dict[str, Timelines] = {}
+        self.metric = metric
+        """The one that was asked for, but `agreement` in place of a `score` that there is not."""
+        if metric == "score" and not any(t.sums[metric][1] for t in self.trials_of(self.chosen_by)):
+            self.metric = "agreement"
+
+    @property
+    def measure(self) -> str:
+        """What is compared, from 0 to 1. For `kl`, in which less is better, it is exp(−kl)."""
+        return "exp(−kl)" if self.metric == "kl" else self.metric
+
+    @property
+    def is_relative(self) -> bool:
+        """Whether answers are held to the full text's own, so that `text` gets 1 by definition."""
+        return self.metric in ("agreement", "kl")
+
+    @property
+    def floor(self) -> float | None:
+        """What the receiver gets with nothing sent, if `none` is among the compared methods."""
+        return self.scores.get(FLOOR)
+
+    @property
+    def beyond_text(self) -> list[int]:
+        """The documents that are left out because `text` failed on them, though not on all."""
+        return sorted(self.tried.difference(self.documents)) if self.has_baseline else []
 
     @cached_property
     def questions(self) -> Array:
         """How many scored questions each document has."""
         return np.array(
-            [trial.sums[self.metric][1] for trial in self.trials_of(self.chosen_by)], float
+            [trial.sums[self.measure][1] for trial in self.trials_of(self.chosen_by)], float
         )
 
     @cached_property
     def totals(self) -> dict[str, Array]:
         """Each compared method's total score on each document."""
         return {
-            label: np.array([trial.sums[self.metric][0] for trial in self.trials_of(label)], float)
+            label: np.array([trial.sums[self.measure][0] for trial in self.trials_of(label)], float)
             for label in self.compared
         }
 
     @cached_property
     def scores(self) -> dict[str, float]:
-        """Each compared method's mean score. It is empty if no question has a gold answer."""
+        """Each compared method's mean score. It is empty if no question has one."""
         if not (asked := self.questions.sum()):
             return {}
         return {label: float(totals.sum() / asked) for label, totals in self.totals.items()}

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Literal
 
 from baton.record import Record
 from baton.study.link import Link
@@ -11,13 +10,11 @@ from baton.study.record.ledger import Ledger
 from baton.study.record.results import MethodResult, standing, summarise
 from baton.study.report import wording
 from baton.study.report.rule import Decision
-from baton.study.report.sample import Sample
+from baton.study.report.sample import Quality, Sample
 from baton.study.report.speed import Range
 from baton.study.statistics import Interval
 from baton.study.timeline import Conditions
 from baton.study.units import format_count
-
-Quality = Literal["score", "contains", "f1", "exact"]
 
 
 class Candidate(Record):
@@ -26,7 +23,7 @@ class Candidate(Record):
     method: str
     score: float
     kept: Interval | None
-    """Its score as a share of text's."""
+    """Its score as a share of the reference's."""
     finding: Finding | None
     ttft_s: Interval
     bytes_per_question: float
@@ -38,6 +35,9 @@ class Verdict(Record):
 
     recommended: str | None
     confident: bool
+    metric: Quality
+    reference: str | None
+    none_score: float | None
     most_promising: str | None
     more_questions: int | None
     more_documents: int | None
@@ -55,6 +55,8 @@ class Verdict(Record):
     sample_too_small: bool
     documents: int
     ranking: tuple[Candidate, ...]
+    documents_beyond_text: int
+    ranking_beyond_text: tuple[Candidate, ...]
     left_out: tuple[str, ...]
     sentences: tuple[str, ...]
 
@@ -66,13 +68,18 @@ class Assessment:
     ledger: Ledger
     link: Link
     given: Conditions
-    metric: Quality
+    asked_metric: Quality
     min_quality: float
+
+    @property
+    def metric(self) -> Quality:
+        """What the methods are compared by, which is `agreement` where there is no `score`."""
+        return self.decision.sample.metric
 
     @cached_property
     def decision(self) -> Decision:
         """What the rule makes of the run."""
-        return Decision(Sample(self.ledger, self.metric), self.given, self.min_quality)
+        return Decision(Sample(self.ledger, self.asked_metric), self.given, self.min_quality)
 
     @cached_property
     def results(self) -> list[MethodResult]:
@@ -81,7 +88,7 @@ class Assessment:
 
     @cached_property
     def compared(self) -> list[MethodResult]:
-        """The summaries on the verdict's documents alone, with text's even if it ran unasked."""
+        """The summaries on the verdict's documents alone, with those that ran unasked."""
         documents = self.decision.sample.documents
         all_asked_for = all(info.asked_for for info in self.ledger.start.methods)
         if all_asked_for and all(len(each) == len(documents) for each in self.ledger.finished):
@@ -93,10 +100,14 @@ class Assessment:
         decision = self.decision
         fastest, more, crossover = decision.fastest, decision.shortfall, decision.crossover
         named_are_shown = {fastest, decision.smallest} <= set(decision.shown)
-        has_test = decision.sample.has_baseline and fastest is not None
+        has_test = fastest is not None and not decision.floor_passes
+        beyond_text = decision.beyond_text
         return Verdict(
             recommended=decision.recommended,
             confident=decision.confident,
+            metric=self.metric,
+            reference=decision.reference if decision.shown else None,
+            none_score=decision.sample.floor,
             most_promising=decision.most_promising,
             more_questions=more.questions if more else None,
             more_documents=more.documents if more else None,
@@ -113,21 +124,11 @@ class Assessment:
             fastest_by_bandwidth=decision.ranges(decision.contenders),
             sample_too_small=has_test and not (decision.confident and named_are_shown),
             documents=len(decision.sample.documents),
-            ranking=tuple(map(self._candidate, decision.ranking)),
+            ranking=_ranking(decision),
+            documents_beyond_text=len(decision.sample.beyond_text),
+            ranking_beyond_text=_ranking(beyond_text) if beyond_text else (),
             left_out=tuple(decision.sample.left_out),
             sentences=tuple(self._sentences()),
-        )
-
-    def _candidate(self, method: str) -> Candidate:
-        decision = self.decision
-        return Candidate(
-            method=method,
-            score=decision.sample.scores[method],
-            kept=decision.kept[method].interval if method in decision.kept else None,
-            finding=decision.findings.get(method),
-            ttft_s=decision.time(method),
-            bytes_per_question=decision.sample.bytes_per_question[method],
-            cost_per_question=decision.sample.cost_per_question.get(method),
         )
 
     def _sentences(self) -> list[str]:
@@ -141,6 +142,21 @@ class Assessment:
             due = format_count(ledger.trials_due, "trial")
             sentences.append(f"The run is partial: it has done {ledger.trials_done:,} of {due}.")
         return sentences
+
+
+def _ranking(decision: Decision) -> tuple[Candidate, ...]:
+    return tuple(
+        Candidate(
+            method=method,
+            score=decision.sample.scores[method],
+            kept=decision.kept[method].interval if method in decision.kept else None,
+            finding=decision.findings.get(method),
+            ttft_s=decision.time(method),
+            bytes_per_question=decision.sample.bytes_per_question[method],
+            cost_per_question=decision.sample.cost_per_question.get(method),
+        )
+        for method in decision.ranking
+    )
 
 
 def headline(ledger: Ledger) -> str:

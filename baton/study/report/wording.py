@@ -10,25 +10,31 @@ from baton.study.report.speed import FEWEST_DOCUMENTS, Range
 from baton.study.timeline import CASES
 from baton.study.units import format_bytes, format_cost, format_count, format_rate, format_seconds
 
+_NOTHING_TO_COMPARE = (
+    "Without its answers, the others can only be ranked by gold `answers` or drafted questions."
+)
+
 
 def headline(decision: Decision) -> str:
     """What to send, how sure that is, and what would make it surer."""
     if obstacle := _obstacle(decision):
         return obstacle
-    chosen, bar = decision.recommended, _bar(decision)
-    if chosen and chosen != BASELINE:
+    chosen, reference, bar = decision.recommended, decision.reference, _bar(decision)
+    if chosen and chosen != reference:
         opening = (
             f"Send {chosen}. It is shown, with 95% confidence, to keep {bar}, and its first token "
-            f"comes after {_time(decision, chosen)}, against {_time(decision, BASELINE)} for text."
+            f"comes after {_time(decision, chosen)}, against {_time(decision, reference)} for "
+            f"{reference}."
         )
     elif decision.confident:
-        opening = f"Send text. No method is both faster and able to keep {bar}."
+        opening = f"Send {reference}. No method is both faster and able to keep {bar}."
     else:
         opening = (
-            f"Send text for now, as the safe choice: the sample is too small to show that a faster "
-            f"method keeps {bar}."
+            f"Send {reference} for now, as the safe choice: the sample is too small to show that a "
+            f"faster method keeps {bar}."
         )
-    return " ".join([opening, *_prospect(decision), *_cheapest(decision)])
+    context = [*_without_text(decision), *_floor(decision)]
+    return " ".join([opening, *context, *_prospect(decision), *_cheapest(decision)])
 
 
 def details(decision: Decision, link: Link) -> Iterator[str]:
@@ -48,8 +54,10 @@ def details(decision: Decision, link: Link) -> Iterator[str]:
                 f"that {sample.chosen_by} answered: {sample.trials[label][failed[0]].error}"
             )
     if decision.ranking and not sample.has_baseline:
-        ranks = ", ".join(f"{label} {sample.scores[label]:.2f}" for label in decision.ranking)
-        yield f"The methods that answered, by {sample.metric}: {ranks}."
+        yield f"The methods that answered, {_ranks(decision)}."
+    if (rest := decision.beyond_text) and rest.ranking:
+        failed_on = format_count(len(rest.sample.documents), "document")
+        yield f"On {failed_on} that text failed on, the methods that answered, {_ranks(rest)}."
     yield from _as_measured(decision)
     yield from _other_links(decision)
     if controls := [label for label in decision.passing if label not in decision.contenders]:
@@ -59,6 +67,8 @@ def details(decision: Decision, link: Link) -> Iterator[str]:
 def payback(decision: Decision, result: Standing) -> str | None:
     """When fitting an artefact and sending it once has been won back in first tokens."""
     if not result.artefact_bytes or result.method not in decision.kept:
+        return None
+    if not decision.sample.has_baseline:
         return None
     cost = (
         f"{result.method} needs an artefact of {format_bytes(result.artefact_bytes)}, fitted "
@@ -81,15 +91,43 @@ def _obstacle(decision: Decision) -> str | None:
         return "There is no recommendation yet: no document has been through every method."
     if BASELINE not in sample.methods:
         return "There is no recommendation without `text` among the methods to judge the others by."
-    if not sample.has_baseline:
-        error = sample.trials[BASELINE][min(sample.tried)].error
-        return f"There is no recommendation, since text failed on every document: {error}"
+    if decision.recommended is None:
+        lack = "" if sample.scores or not sample.hand_offs else f" {_NOTHING_TO_COMPARE}"
+        return f"There is no recommendation, since {_text_failure(decision)}{lack}"
     safe = "Send text for now, as the safe choice"
     if not sample.scores:
         return f"{safe}: no question that it answered has a gold answer. Give gold `answers`."
     if not decision.contenders:
         return f"{safe}: its {sample.metric} is 0, so these questions cannot tell methods apart."
+    if decision.floor_passes:
+        return (
+            f"{safe}: with nothing sent, {sample.measure} is already {sample.floor:.2f}, so these "
+            "questions cannot tell methods apart. Ask what only the documents can answer."
+        )
     return None
+
+
+def _text_failure(decision: Decision) -> str:
+    sample = decision.sample
+    return f"text failed on every document: {sample.trials[BASELINE][min(sample.tried)].error}"
+
+
+def _without_text(decision: Decision) -> Iterator[str]:
+    if not decision.sample.has_baseline:
+        failure = _text_failure(decision).removesuffix(".")
+        yield f"{decision.reference} scores best and is the reference, since {failure}."
+
+
+def _floor(decision: Decision) -> Iterator[str]:
+    sample = decision.sample
+    if sample.is_relative and sample.floor is not None:
+        yield f"With nothing sent (none), {sample.measure} is {sample.floor:.2f}."
+
+
+def _ranks(decision: Decision) -> str:
+    sample = decision.sample
+    ranks = ", ".join(f"{label} {sample.scores[label]:.2f}" for label in decision.ranking)
+    return f"by {sample.measure}: {ranks}"
 
 
 def _prospect(decision: Decision) -> Iterator[str]:
@@ -115,7 +153,8 @@ def _cheapest(decision: Decision) -> Iterator[str]:
     if (label := decision.cheapest) is None:
         return
     costs = {m: format_cost(cost * 1000) for m, cost in decision.sample.cost_per_question.items()}
-    beside = "" if label == BASELINE else f", against {costs[BASELINE]} for text"
+    reference = decision.reference
+    beside = "" if label == reference else f", against {costs[reference]} for {reference}"
     yield (
         f"The cheapest method that reaches the share is {label}, at {costs[label]} for 1,000 "
         f"questions{beside}."
@@ -167,6 +206,8 @@ def _other_links(decision: Decision) -> Iterator[str]:
     caches = {label for label, info in decision.sample.methods.items() if info.sends_cache}
     if first := decision.crossover:
         yield f"As measured, a cache beats text {_span(first)}, starting with {first.method}."
+    elif not decision.sample.has_baseline:
+        return
     elif decision.kept and caches.intersection(decision.contenders):
         yield "No cache that reaches the share is shown to beat text at any bandwidth."
     elif decision.kept and caches:
@@ -185,6 +226,8 @@ def _span(rates: Range) -> str:
 
 def _bar(decision: Decision) -> str:
     sample, reference = decision.sample, decision.reference
+    if sample.is_relative:
+        return f"{decision.share * 100:g}% {sample.measure} with the full text's answers"
     return (
         f"{decision.share * 100:g}% of {reference}'s {sample.metric} of "
         f"{sample.scores[reference]:.2f}"

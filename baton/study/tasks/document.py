@@ -17,6 +17,11 @@ class Question(Record):
     topic: bool = False
     """Whether it asks what a conversation was about, which is scored apart from the rest."""
 
+    @property
+    def has_gold(self) -> bool:
+        """Whether it says what a right reply is, and counts towards `score`."""
+        return self.answers is not None and not self.topic
+
 
 @dataclass(frozen=True)
 class Document:

@@ -117,8 +117,30 @@ def test_where_text_always_failed_the_cause_is_given_and_the_rest_are_ranked(jud
             "retrieve": [(90, 2, [1])] * 2,
         }
     )
-    assert verdict.recommended is None and "needs 9,000 tokens" in verdict.sentences[0]
+    assert (verdict.recommended, verdict.confident) == ("retrieve", False)
+    assert verdict.reference == "retrieve" and "needs 9,000 tokens" in verdict.sentences[0]
     assert [each.method for each in verdict.ranking] == ["retrieve", "truncate"]
+
+
+def test_without_text_a_faster_method_is_held_to_the_best(judge):
+    scores = {"evidence": (3, [1]), "retrieve": (2, [1]), "truncate": (1, [0])}
+    trials = {label: [(90, *each)] * 60 for label, each in scores.items()}
+    verdict = judge({"text": [(900, 0, "too long")] * 60, **trials})
+    assert verdict.reference == "evidence"
+    assert (verdict.recommended, verdict.confident) == ("retrieve", True)
+
+
+def test_the_documents_that_text_failed_on_are_ranked_apart(judge):
+    verdict = judge(
+        {
+            "text": [(90, 1, [1])] * 2 + [(900, 0, "too long")] * 3,
+            "truncate": [(90, 1, [1])] * 2 + [(90, 1, [0])] * 3,
+            "retrieve": [(90, 1, [0])] * 2 + [(90, 1, [1])] * 3,
+        }
+    )
+    assert [each.method for each in verdict.ranking] == ["text", "truncate", "retrieve"]
+    beyond = [(each.method, each.score) for each in verdict.ranking_beyond_text]
+    assert (verdict.documents_beyond_text, beyond) == (3, [("retrieve", 1), ("truncate", 0)])
 
 
 def test_a_method_that_fails_where_text_answers_is_left_out_and_that_is_said(judge):
