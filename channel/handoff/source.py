@@ -3,35 +3,23 @@
 import re
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 from baton.errors import InputError
 from baton.models.chat import Chat
 from baton.models.checkpoint import Checkpoint
-from baton.study.tasks.columns import Columns
-from baton.study.tasks.files import read_document
-from baton.study.tasks.formats.json_values import is_json, json_rows
-from baton.study.tasks.messages import Messages
-from baton.study.tasks.rows import Layout, Row, Table, parse_row
+from baton.study.tasks.formats.documents import read_document
+from baton.study.tasks.traces import conversations_in
 from baton.text.source import BETWEEN_TURNS, Text, turns_of, written_out
-
-# Other JSON is a document, even a table of people that has a `role` column.
-_SPEAKER = re.compile(r'"(role|from)"\s*:\s*"(user|human|assistant|gpt|system)"', re.IGNORECASE)
-_WORDS = re.compile(r'"(content|value)"\s*:', re.IGNORECASE)
-_LIST_NAMES = ("messages", "conversation", "conversations")
-
-
-class _Conversation(Layout):
-    messages: Messages
 
 
 def read_source(path: Path) -> Text:
     """A conversation if the file holds chat messages as JSON, and otherwise a document."""
     text = read_document(path)
-    if not (is_json(text) and _SPEAKER.search(text) and _WORDS.search(text)):
+    if not (conversations := conversations_in(text, path)):
         return Text(text=text)
-    row = Row(str(path), {"messages": _messages(text, path)})
-    text, outline = written_out([each.turn for each in parse_row(_Conversation, row).messages])
+    if (count := len(conversations)) > 1:
+        raise InputError(f"{path} holds {count:,} conversations, and a blob holds one")
+    text, outline = written_out(conversations[0])
     return Text(text=text, turns=outline)
 
 
@@ -48,26 +36,6 @@ def source_ids(source: Text, checkpoint: Checkpoint, earlier: Sequence[int] = ()
     if earlier and (rest := _rest(source.text, checkpoint.decode(earlier[len(chat.prefix) :]))):
         return [*earlier, *checkpoint.encode(rest), *ending]
     return chat.prefix + chat.tokenize(source).ids + ending
-
-
-def _messages(text: str, path: Path) -> Any:
-    rows = [row.fields for row in Table.of(path, json_rows(text, path, Columns())).rows]
-    name = next((name for name in _LIST_NAMES if isinstance(rows[0].get(name), list)), None)
-    if name is None:
-        return list(map(_from_sharegpt, rows))
-    if len(rows) > 1:
-        raise InputError(f"{path} holds {len(rows):,} conversations, and a blob holds one")
-    messages = list(map(_from_sharegpt, rows[0][name]))
-    if system := rows[0].get("system"):  # As in a request to Anthropic's API.
-        messages.insert(0, {"role": "system", "content": system})
-    return messages
-
-
-def _from_sharegpt(message: Any) -> Any:
-    match message:
-        case {"from": role, "value": content}:
-            return {"role": "assistant" if role == "gpt" else role, "content": content}
-    return message
 
 
 def _conversation_ids(source: Text, checkpoint: Checkpoint) -> list[int]:

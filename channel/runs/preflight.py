@@ -18,7 +18,8 @@ def cautions(plan: Plan) -> list[str]:
     """Which hosts will see the documents, and what is allowed but probably was not meant."""
     checks = (_unused_settings, _unused_columns, _without_gold, _gold_not_found, _too_long)
     found = [caution for check in checks for caution in check(plan)]
-    return [*destinations(plan.scenario), *found]
+    sample = plan.material.sample
+    return [*destinations(plan.scenario), *(sample.remarks() if sample else ()), *found]
 
 
 def _unused_settings(plan: Plan) -> Iterator[str]:

@@ -21,6 +21,7 @@ from baton.study.link import Link
 from baton.study.price import Price
 from baton.study.scores import Metric, Scores
 from baton.study.tasks.document import Question
+from baton.study.tasks.sample import Sample
 from baton.text.source import Role
 
 FORMAT_VERSION = 2
@@ -82,6 +83,8 @@ class RunStarted(_Event):
     fidelity: bool
     environment: dict[str, str]
     prices: dict[Role, Price] = Field(default_factory=dict)
+    sample: Sample | None = None
+    """For a folder or a glob, the files that were read and those that were left out."""
 
 
 class Status(_Event):

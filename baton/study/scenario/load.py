@@ -13,6 +13,7 @@ from baton.study.scenario.checking import validated
 from baton.study.scenario.methods import ChainCheck, Method, StepClasses, expand_methods
 from baton.study.scenario.schema import End, Settings
 from baton.study.scenario.tree import Address, Tree
+from baton.study.tasks.folder.listing import is_glob
 from baton.text.source import Role
 
 _FILES = [
@@ -94,12 +95,16 @@ def _resolve_paths(tree: Tree, scenario_folder: Path) -> None:
 
     for address, holder, written in _strings_at(tree, _FILES):
         holder[address[-1]] = path = resolved(address, written)
-        if not _exists(path):
+        if not _exists(path) and not (_may_be_a_glob(address) and is_glob(path)):
             raise tree.error(address, f"there is no file {path!s:.200}")
     for address, holder, written in _strings_at(tree, [*_MODELS, _SLOTS]):
         is_servers_name = address[-1] == "model" and holder.get("backend") == "openai"
         if written and not is_servers_name and _exists(path := resolved(address, written)):
             holder[address[-1]] = str(path.resolve())
+
+
+def _may_be_a_glob(address: Address) -> bool:
+    return len(address) == 1 or address[-1] == "file"
 
 
 def _exists(path: Path) -> bool:

@@ -19,7 +19,7 @@ _USUAL_NAMES = {
         "text article story",
         "file filename file_name path",
     ),
-    "messages": ("messages",),
+    "messages": ("messages", "conversations conversation"),
     "question": ("question questions ask", "user_input query", "input"),
     "answers": (
         "answers answer answers.text ground_truth ground_truths groundtruth ground_truth_answer "
@@ -101,9 +101,9 @@ def _choose(row: Row, table: Table, given: dict[str, str]) -> dict[str, str]:
     for role, groups in _USUAL_NAMES.items():
         if role in settled:
             continue
-        # Beside a conversation, a `text` or a `path` is not a second source.
-        is_beside_messages = role == "context" and "messages" in row.fields
-        found = _candidates(groups[:1] if is_beside_messages else groups, free, table.filled)
+        # A `path` beside messages, or a `conversation` beside a text, is not a second source.
+        is_second = role in _SOURCES and _has_other_source(role, row, chosen)
+        found = _candidates(groups[:1] if is_second else groups, free, table.filled)
         if len(found) > 1:
             both = " and ".join(listed([table.headings[name]]) for name in found)
             problem = f"{both} could each be the {'gold answers' if role == 'answers' else role}"
@@ -111,6 +111,10 @@ def _choose(row: Row, table: Table, given: dict[str, str]) -> dict[str, str]:
         if found:
             chosen[role] = found[0]
     return chosen
+
+
+def _has_other_source(role: str, row: Row, chosen: Collection[str]) -> bool:
+    return "messages" in row.fields if role == "context" else "context" in chosen
 
 
 def _candidates(groups: Iterable[str], names: list[str], filled: Collection[str]) -> list[str]:

@@ -8,7 +8,7 @@ from typing import Any
 
 from baton.errors import InputError
 from baton.study.tasks.cells import structure
-from baton.study.tasks.files import read_document
+from baton.study.tasks.formats.documents import read_document
 from baton.study.tasks.rows import Row, is_blank
 
 _LONGEST_NAME = 1024

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 from baton.record import Record
 from baton.study.scores import Metric
+from baton.study.tasks.sample import Sample
 from baton.text.source import Outline, Text, Turn, written_out
 
 
@@ -60,6 +61,10 @@ class Material:
     headings: tuple[str, ...] = ()
     unused: tuple[str, ...] = ()
     """The headings of the columns that have values, but were not read."""
+    sample: Sample | None = None
+    """Where they came from a folder, which of its files were left out."""
+    has_questions: bool = True
+    """False if no document came with any. A conversation is then given a callback."""
 
 
 def merged(documents: Iterable[Document]) -> Iterator[Document]:

@@ -1,20 +1,22 @@
 """Reading a user's file as bytes or as text, and saying what it is when it is not text."""
 
 import io
+import zipfile
 from pathlib import Path
 
 from baton.errors import InputError
 
 MAX_FILE_BYTES = 2**30
 
+PDF_SIGNATURE = b"%PDF-"
 PARQUET_SIGNATURE = b"PAR1\x15"
 ZIP_SIGNATURE = b"PK\x03\x04"
 
 _NOT_TEXT = {
-    b"%PDF-": "a PDF: save its text as a .txt file",
+    PDF_SIGNATURE: "a PDF: give it as the task's `document`",
     PARQUET_SIGNATURE: "a Parquet table: give it as the task's `file`",
-    ZIP_SIGNATURE: "a ZIP archive, such as a Word file: unpack it, or save it as text or CSV",
-    b"\xd0\xcf\x11\xe0": "an old or encrypted Office file: save it as .xlsx, CSV or text",
+    ZIP_SIGNATURE: "a ZIP archive, such as an Office file: unpack it, or save it as text",
+    b"\xd0\xcf\x11\xe0": "an old or encrypted Office file: save it as .docx, .xlsx or text",
     b"\x1f\x8b": "compressed with gzip: unpack it first",
     b"\x28\xb5\x2f\xfd": "compressed with zstd: unpack it first",
     b"ARROW1": "an Arrow file: save it as Parquet",
@@ -55,8 +57,11 @@ def as_text(content: bytes, path: Path) -> str:
         ) from error
 
 
-def read_document(path: Path) -> str:
-    """The text of a file that is one document."""
-    if not (text := read_text(path).strip()):
-        raise InputError(f"{path} is empty")
-    return text
+def is_zip_with(content: bytes, member: str) -> bool:
+    """Whether it is a ZIP archive with this member, which tells one Office format from another."""
+    if not content.startswith(ZIP_SIGNATURE):
+        return False
+    try:
+        return member in zipfile.ZipFile(io.BytesIO(content)).namelist()
+    except zipfile.BadZipFile:
+        return False

@@ -1,17 +1,19 @@
 """Conversations as lists of OpenAI-style messages."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, BeforeValidator, model_validator
 
+from baton.study.tasks.cells import structure
 from baton.study.tasks.document import Document, Question
 from baton.study.tasks.rows import Layout
-from baton.text.source import Speaker, Turn
+from baton.text.source import Speaker, Turn, turns_of
 
 CALLBACK = "Summarise our conversation."
 
-_SPEAKERS = {"prompter": "user", "human": "user", "developer": "system"}
+_SPEAKERS = {"prompter": "user", "human": "user", "gpt": "assistant", "developer": "system"}
 
 
 def _usual_speaker(role: Any) -> Any:
@@ -52,6 +54,8 @@ class Utterance(Layout):
         fields = {str(name).strip().lower(): field for name, field in value.items()}
         if fields.get("tool_calls") or fields.get("function_call"):
             raise ValueError("expected only text, and not a call of a tool")
+        if "from" in fields:  # ShareGPT's
+            return {"role": fields["from"], "content": fields.get("value")}
         if len(fields) == 1 and fields.keys().isdisjoint(cls.model_fields):
             ((role, content),) = fields.items()
             return {"role": role, "content": content}
@@ -74,20 +78,36 @@ def _without_empty_turns(messages: tuple[Utterance, ...]) -> tuple[Utterance, ..
 Messages = Annotated[tuple[Utterance, ...], AfterValidator(_without_empty_turns)]
 
 
+class Conversation(Layout):
+    """A conversation's messages, and what a request to a chat API gives beside them."""
+
+    messages: Annotated[Messages, BeforeValidator(structure)]
+    system: Annotated[str, BeforeValidator(_text_of_parts), AfterValidator(str.strip)] = ""
+
+    @property
+    def turns(self) -> list[Turn]:
+        """All that was said."""
+        opening = [Turn("system", self.system)] if self.system else []
+        return opening + [message.turn for message in self.messages]
+
+
 def conversation(
-    messages: Sequence[Utterance],
+    turns: Sequence[Turn],
     questions: Sequence[Question],
     title: str = "",
     answers: tuple[str, ...] | None = None,
 ) -> Document:
-    """The messages as a document.
-
-    Without questions, a last turn of the user's is the callback, or else a summary is asked for.
-    """
-    turns = [message.turn for message in messages]
-    if not questions:
-        is_asked = len(turns) > 1 and turns[-1].speaker == "user"
-        questions = [
-            Question(ask=turns.pop().text, answers=answers) if is_asked else Question(ask=CALLBACK)
-        ]
+    """The turns as a document. Without questions, a last turn of the user's is the callback."""
+    if not questions and len(turns) > 1 and turns[-1].speaker == "user":
+        *turns, callback = turns
+        questions = [Question(ask=callback.text, answers=answers)]
     return Document.of_conversation(turns, questions, title)
+
+
+def with_callback(document: Document) -> Document:
+    """A conversation without questions gets its user's last turn, or else a call for a summary."""
+    if document.questions or not document.turns:
+        return document
+    asked = conversation(turns_of(document.text, document.turns), ())
+    questions = asked.questions or (Question(ask=CALLBACK),)
+    return replace(document, text=asked.text, turns=asked.turns, questions=questions)

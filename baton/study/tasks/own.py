@@ -2,18 +2,15 @@
 
 import re
 from dataclasses import replace
-from typing import Annotated, Any
-
-from pydantic import BeforeValidator
+from typing import Any
 
 from baton.errors import InputError
 from baton.study.tasks.answers import Answers, as_meant
-from baton.study.tasks.cells import structure
 from baton.study.tasks.choices import choice_columns, with_choices
 from baton.study.tasks.columns import Columns, column_error, rows_by_role
 from baton.study.tasks.contexts import Contexts
 from baton.study.tasks.document import Document, Material, Question, merged
-from baton.study.tasks.messages import Messages, Utterance, conversation
+from baton.study.tasks.messages import Conversation, conversation
 from baton.study.tasks.rows import Filled, Layout, Row, Table, is_blank, parse_row
 from baton.study.tasks.sets import squad
 
@@ -38,9 +35,7 @@ class _Context(Layout):
     title: str | None = None
 
 
-class _Conversation(Layout):
-    messages: Annotated[Messages, BeforeValidator(structure)]
-    system: str | None = None
+class _Conversation(Conversation):
     title: str | None = None
 
 
@@ -63,16 +58,16 @@ def own_documents(table: Table, columns: Columns) -> Material:
             raise column_error(row.place, problem, table.headings.values())
     if any(map(squad.is_flat, rows)):
         documents = squad.scored_as_squad(documents)
-    return _material(list(merged(documents)), table, rows, used)
+    return table_material(list(merged(documents)), table, rows, used)
 
 
 def own_questions(table: Table, columns: Columns, document: Document) -> Material:
     """One document, with the questions of a table."""
     rows, used = rows_by_role(table, columns)
-    asked = merged(_with_question(document, row, table) for row in rows)
+    asked = merged(with_question(document, row, table) for row in rows)
     # The table's own text and title are not read.
     used = {name for name in used if columns.roles([name]) & {"question", "answers"}}
-    return _material(list(asked), table, rows, used)
+    return table_material(list(asked), table, rows, used)
 
 
 def _document(row: Row, contexts: Contexts, table: Table) -> Document:
@@ -80,10 +75,11 @@ def _document(row: Row, contexts: Contexts, table: Table) -> Document:
     document = Document(own.context, title=own.title or contexts.title(row))
     # Calibration text has no questions.
     is_asked = "question" in row.fields or "answers" in row.fields
-    return _with_question(document, row, table) if is_asked else document
+    return with_question(document, row, table) if is_asked else document
 
 
-def _with_question(document: Document, row: Row, table: Table) -> Document:
+def with_question(document: Document, row: Row, table: Table) -> Document:
+    """The document with the row's question as its only one."""
     if "question" not in row.fields:
         raise column_error(row.place, "expected a `question`", table.headings.values())
     question = parse_row(Asked, _with_gold_as_meant(row, document.text)).as_question()
@@ -98,13 +94,11 @@ def _conversation(row: Row) -> Document:
     if row.fields.get("context"):
         raise InputError(f"{row.place}: expected `context` or `messages`, not both")
     own = parse_row(_Conversation, row)
-    row = _with_gold_as_meant(row, "\n".join(each.content for each in own.messages))
+    row = _with_gold_as_meant(row, "\n".join(turn.text for turn in own.turns))
     answers = parse_row(_Gold, row).answers
-    system = (own.system or "").strip()
-    opening = [Utterance(role="system", content=system)] if system else []
     asked = [parse_row(Asked, row).as_question()] if row.fields.get("question") else []
-    document = conversation([*opening, *own.messages], asked, own.title or "", answers)
-    if answers and not document.questions[0].answers:
+    document = conversation(own.turns, asked, own.title or "", answers)
+    if answers and not any(question.answers for question in document.questions):
         raise InputError(f"{row.place}: there are `answers`, but no `question` or last user turn")
     return document
 
@@ -113,7 +107,10 @@ def _with_gold_as_meant(row: Row, text: str) -> Row:
     return Row(row.place, row.fields | {"answers": as_meant(row.fields.get("answers"), text)})
 
 
-def _material(documents: list[Document], table: Table, rows: list[Row], used: set[str]) -> Material:
+def table_material(
+    documents: list[Document], table: Table, rows: list[Row], used: set[str]
+) -> Material:
+    """A table's documents, with the columns that were not `used` for them."""
     used = used | {"is_impossible"}
     for row in rows:
         used.update(choice_columns(row) if is_blank(row.fields.get("messages")) else ["system"])

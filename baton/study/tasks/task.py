@@ -1,6 +1,6 @@
 """A scenario's `task:` or `calibration:`, in each of its forms."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
@@ -10,18 +10,19 @@ from pydantic import BeforeValidator, Field, NonNegativeInt, model_validator
 from baton.errors import InputError
 from baton.record import Record
 from baton.study.tasks.answers import Answers
+from baton.study.tasks.asked import QuestionsByFile
 from baton.study.tasks.callbacks.generate import MOST_FACTS, generate_callbacks
 from baton.study.tasks.columns import Columns
 from baton.study.tasks.document import Document, Material, Question
-from baton.study.tasks.files import read_document
-from baton.study.tasks.formats.read import read_table
+from baton.study.tasks.folder.listing import is_many
+from baton.study.tasks.folder.sampling import USUAL_SAMPLE, Folder
+from baton.study.tasks.formats.documents import MAX_DOCUMENT_BYTES, read_document
+from baton.study.tasks.formats.read import TABLE_SUFFIXES, read_table
 from baton.study.tasks.layouts import read_task_file
-from baton.study.tasks.messages import Messages, conversation
+from baton.study.tasks.messages import Messages, conversation, with_callback
 from baton.study.tasks.needles import Haystack, Kind, generate_needles
 from baton.study.tasks.own import own_questions
 from baton.study.tasks.rows import Filled
-
-MAX_DOCUMENT_BYTES = 16 * 2**20
 
 TokenCounter = Callable[[str], int]
 
@@ -38,7 +39,7 @@ _KEYS_BY_SOURCE = {
     "text": {"questions", "questions_file"},
     "document": {"questions", "questions_file"},
     "messages": {"questions", "questions_file"},
-    "file": {"documents", "skip"},
+    "file": {"documents", "skip", "seed", "questions", "questions_file"},
     "generate": {"documents", "tokens", "seed"},
 }
 _KEYS_BY_GENERATOR = {
@@ -49,7 +50,6 @@ _GENERATORS: dict[str, Callable[..., Document]] = {
     "needles": generate_needles,
     "callbacks": generate_callbacks,
 }
-_DATA_SUFFIXES = (".json", ".jsonl", ".ndjson", ".csv", ".tsv", ".parquet", ".xlsx")
 _USUAL_TOKENS = {"needles": 2000, "callbacks": 1024}
 
 
@@ -81,6 +81,7 @@ class Task(Record):
     """Where `questions:` names a file."""
 
     file: Path | None = None
+    """A table, a document, a trace, a folder or a glob."""
     columns: Columns = Columns()
     skip: NonNegativeInt = 0
     documents: Count | None = None
@@ -100,7 +101,7 @@ class Task(Record):
     @classmethod
     def _files_by_name(cls, value: Any) -> Any:
         if isinstance(value, Path):
-            is_data = value.suffix.lower() in _DATA_SUFFIXES
+            is_data = value.suffix.lower() in TABLE_SUFFIXES or is_many(value)
             return {"file" if is_data else "document": value}
         if isinstance(value, dict) and isinstance(value.get("questions"), Path):
             return {**value, "questions": (), "questions_file": value["questions"]}
@@ -114,52 +115,79 @@ class Task(Record):
             found = f", not {' and '.join(sources)}" if sources else ""
             raise ValueError(f"expected one of {', '.join(_KEYS_BY_SOURCE)}{found}")
         allowed = _KEYS_BY_SOURCE[sources[0]] | _KEYS_BY_GENERATOR.get(self.generate or "", set())
-        if self.file or self.questions_file:
+        is_folder = bool(self.file and is_many(self.file))
+        if self.questions_file or (self.file and not is_folder):
             allowed |= {"columns"}
-        if self.questions_file and (extra := self.columns.given.keys() - {"question", "answers"}):
+        if self.file and not is_folder and "seed" in given:
+            raise ValueError(
+                "`seed` goes with a folder or a glob; a file's documents keep its order"
+            )
+        extra = self.columns.given.keys() - {"question", "answers"}
+        if self.questions_file and not self.file and extra:
             raise ValueError(f"`columns.{min(extra)}` does not go with a file of `questions`")
         if idle := given - {*sources, *allowed, "questions_per_document"}:
-            source = self.generate or sources[0]
-            raise ValueError(f"`{min(idle).removesuffix('_file')}` does not go with `{source}`")
+            source = "a folder" if is_folder else f"`{self.generate or sources[0]}`"
+            raise ValueError(f"`{min(idle).removesuffix('_file')}` does not go with {source}")
         return self
 
     def load(self, count_tokens: TokenCounter) -> list[Document]:
         """The documents that the task asks for."""
         return self.material(count_tokens).documents
 
-    def material(self, count_tokens: TokenCounter) -> Material:
-        """The documents that the task asks for, with what else their file had."""
-        material = self._read(count_tokens)
+    def material(self, count_tokens: TokenCounter, first: Sequence[str] = ()) -> Material:
+        """The documents that the task asks for, with what else their file or folder had.
+
+        A folder's sample starts with the documents titled in `first`, whatever it has gained since.
+        """
+        material = self._read(count_tokens, first)
+        if self.skip >= (count := len(material.documents)) > 0:
+            raise InputError(f"`skip` is {self.skip:,}, but {self.file} has {count:,}")
+        chosen = material.documents[self.skip :][: self.documents]
         documents = [
             replace(document, questions=_spread(document.questions, self.questions_per_document))
-            for document in material.documents[self.skip :][: self.documents]
+            for document in map(with_callback, chosen)
         ]
         for number, document in enumerate(documents, start=1):
             if (size := len(document.text.encode())) > MAX_DOCUMENT_BYTES:
                 raise InputError(
                     f"document {number} has {size:,} bytes, over the limit, {MAX_DOCUMENT_BYTES:,}"
                 )
-        return replace(material, documents=documents)
+        has_questions = any(document.questions for document in chosen)
+        return replace(material, documents=documents, has_questions=has_questions)
 
-    def _read(self, count_tokens: TokenCounter) -> Material:
+    def _read(self, count_tokens: TokenCounter, first: Sequence[str]) -> Material:
+        questions = tuple(Question(**each.model_dump()) for each in self.questions)
         if self.file:
-            material = read_task_file(self.file, self.columns)
-            if self.skip >= (count := len(material.documents)) > 0:
-                raise InputError(f"`skip` is {self.skip:,}, but {self.file} has {count:,}")
-            return material
+            many = is_many(self.file)
+            material = self._of_folder(self.file, first) if many else self._of_file(self.file)
+            asked = [replace(d, questions=questions or d.questions) for d in material.documents]
+            return replace(material, documents=asked)
         if self.generate:
             make = _GENERATORS[self.generate]
             shape = self.model_dump(include=_KEYS_BY_GENERATOR[self.generate])
             shape["tokens"] = self.tokens or _USUAL_TOKENS[self.generate]
             seeds = (f"{self.seed} {at}" for at in range(self.documents or 1))
             return Material([make(seed=seed, count_tokens=count_tokens, **shape) for seed in seeds])
-        questions = tuple(Question(**each.model_dump()) for each in self.questions)
         if self.questions_file:
             table = read_table(self.questions_file, self.columns)
             return own_questions(table, self.columns, self._only_document(()))
-        if self.messages and not questions:
-            return Material([conversation(self.messages, ())])
+        if self.messages:
+            return Material([conversation([each.turn for each in self.messages], questions)])
         return Material([self._only_document(questions)])
+
+    def _of_folder(self, path: Path, first: Sequence[str]) -> Material:
+        folder = Folder(path, self.seed)
+        if not self.questions_file:
+            return folder.sample(self.skip + (self.documents or USUAL_SAMPLE), first)
+        count = self.documents and self.skip + self.documents
+        return QuestionsByFile(self.questions_file, self.columns).of_folder(folder, count, first)
+
+    def _of_file(self, path: Path) -> Material:
+        if not self.questions_file:
+            return read_task_file(path, self.columns)
+        # `columns` is then about the task's file, so the questions have the usual headings.
+        documents = read_task_file(path, self.columns).documents
+        return QuestionsByFile(self.questions_file, Columns()).of_file(documents)
 
     def _only_document(self, questions: tuple[Question, ...]) -> Document:
         if self.messages:

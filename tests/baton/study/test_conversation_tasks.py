@@ -67,7 +67,7 @@ def test_rows_of_one_conversation_are_merged_however_they_are_spelt(tmp_path):
         ({"messages": [HELLO[1] | {"tool_calls": [{"id": "a"}]}]}, "a call of a tool"),
         ({"messages": HELLO, "question": "Where?", "answer": "a", "Answer 2": "b"}, "`Answer 2`"),
         ({"messages": "[" * 100_000}, "messages: expected a list"),
-        (HELLO[0], "expected `context`, or a list of turns in `messages`.*`role`, `content`"),
+        ({"said": "Hi"}, "expected `context`, or a list of turns in `messages`.*`said`"),
     ],
 )
 def test_a_bad_conversation_is_refused_with_its_place(tmp_path, row, problem):

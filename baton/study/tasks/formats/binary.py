@@ -3,7 +3,6 @@
 import io
 import math
 import warnings
-import zipfile
 from collections.abc import Iterator
 from datetime import datetime, time
 from pathlib import Path
@@ -11,7 +10,7 @@ from typing import Any
 
 from baton.errors import InputError
 from baton.study.tasks.columns import Columns
-from baton.study.tasks.files import ZIP_SIGNATURE
+from baton.study.tasks.files import is_zip_with
 from baton.study.tasks.formats.grid import (
     HEADER_SEARCH_ROWS,
     Line,
@@ -37,12 +36,7 @@ def parquet_rows(content: bytes, path: Path) -> Iterator[Row]:
 
 def is_workbook(content: bytes) -> bool:
     """Whether it is an xlsx file, and not some other ZIP archive."""
-    if not content.startswith(ZIP_SIGNATURE):
-        return False
-    try:
-        return "xl/workbook.xml" in zipfile.ZipFile(io.BytesIO(content)).namelist()
-    except zipfile.BadZipFile:
-        return False
+    return is_zip_with(content, "xl/workbook.xml")
 
 
 def workbook_rows(content: bytes, path: Path, columns: Columns) -> Iterator[Row]:

@@ -24,15 +24,18 @@ _HEADER_SEARCH_CHARACTERS = 2**16
 _QUOTED_CELL = re.compile(r'"(?:[^"]++|"")*+"')
 
 
+def has_a_header(text: str, path: Path) -> bool:
+    """Whether it starts as a table of documents does, which prose and code hardly ever do."""
+    return any(
+        len(roles) > 1 or line.number == 1
+        for _, line in _first_lines(text, path)
+        if (roles := Columns().roles(line.cells)) & {"context", "messages"}
+    )
+
+
 def delimited_rows(text: str, path: Path, columns: Columns) -> Iterator[Row]:
     """The rows under the header, by whichever separator makes the likeliest one."""
-    csv.field_size_limit(MAX_FILE_BYTES)
-    start = text[:_HEADER_SEARCH_CHARACTERS]
-    candidates = [
-        (delimiter, line)
-        for delimiter in _DELIMITERS
-        for line in islice(_quoted_lines(start, delimiter, path, strict=False), HEADER_SEARCH_ROWS)
-    ]
+    candidates = _first_lines(text, path)
     if not any(columns.roles(line.cells) for _, line in candidates):
         raise no_header_error(path, (line for _, line in candidates))
     delimiter, header = max(candidates, key=lambda each: likeness_to_header(each[1], columns))
@@ -42,6 +45,17 @@ def delimited_rows(text: str, path: Path, columns: Columns) -> Iterator[Row]:
         lines = _quoted_lines(text, delimiter, path, strict=True)
     hint = f"; put quotes around text that holds {delimiter!r}"
     return rows_under(header, lines, f"{path}, line", hint)
+
+
+def _first_lines(text: str, path: Path) -> list[tuple[str, Line]]:
+    """Those that could be the header, as each separator would split them."""
+    csv.field_size_limit(MAX_FILE_BYTES)
+    start = text[:_HEADER_SEARCH_CHARACTERS]
+    return [
+        (delimiter, line)
+        for delimiter in _DELIMITERS
+        for line in islice(_quoted_lines(start, delimiter, path, strict=False), HEADER_SEARCH_ROWS)
+    ]
 
 
 def _quoted_lines(text: str, delimiter: str, path: Path, strict: bool) -> Iterator[Line]:

@@ -29,7 +29,10 @@ def no_header_error(place: object, lines: Iterable[Line]) -> InputError:
     if wide := [line for line in lines if _width(line) > 1]:
         first = min(wide, key=lambda line: (line.number, -_width(line)))
         return column_error(place, "no column is headed `context` or `question`", first.cells)
-    return InputError(f"{place} is neither JSON nor a table with a `question` heading")
+    return InputError(
+        f"{place} is neither JSON nor a table with a `question` heading; if it is one text, give "
+        "it as the task's `document`"
+    )
 
 
 def rows_under(header: Line, lines: Iterable[Line], place: str, hint: str = "") -> Iterator[Row]:

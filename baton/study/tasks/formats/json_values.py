@@ -24,7 +24,7 @@ def is_json(text: str) -> bool:
 
 def json_rows(text: str, path: Path, columns: Columns) -> Iterator[Row]:
     """The rows of each value of the text."""
-    for line, value in _values(text, path):
+    for line, value in json_values(text, path):
         records = _records(value, columns) if isinstance(value, dict) else value
         if not isinstance(records, list):
             yield _row(f"{path}, line {line}", value)
@@ -33,8 +33,8 @@ def json_rows(text: str, path: Path, columns: Columns) -> Iterator[Row]:
             yield _row(f"{path}, item {number}", record)
 
 
-def _values(text: str, path: Path) -> Iterator[tuple[int, Any]]:
-    """Values one after another. That covers JSON lines, and one value over many lines."""
+def json_values(text: str, path: Path) -> Iterator[tuple[int, Any]]:
+    """Each value and its first line. That covers JSON lines, and one value over many lines."""
     end, line = 0, 1
     while found := _NOT_SPACE.search(text, end):
         start = found.start()

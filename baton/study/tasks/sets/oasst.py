@@ -11,8 +11,9 @@ from pydantic import BeforeValidator
 
 from baton.errors import InputError
 from baton.study.tasks.document import Document
-from baton.study.tasks.messages import Role, Utterance, conversation
+from baton.study.tasks.messages import Role, conversation
 from baton.study.tasks.rows import Filled, Layout, Row, Table, parse_row
+from baton.text.source import Turn
 
 
 class _Message(Layout):
@@ -51,7 +52,7 @@ def threads(table: Table) -> Iterator[Document]:
             if not message.deleted and message.text.strip():
                 replies[parent].append(message)
     for root in replies[None]:
-        said = [Utterance(role=each.role, content=each.text) for each in _longest(root, replies)]
+        said = [Turn(each.role, each.text.strip()) for each in _longest(root, replies)]
         yield conversation(said, (), title=root.message_id)
 
 
