@@ -110,8 +110,8 @@ def paired(
         else:
             receiver = processes.start("receiver", "receiver")
         sink.say("loading the models")
-        receiver.submit(setup)
         sender = processes.start("sender", "sender")
+        receiver.submit(setup)
         sender.submit(config.sender)
         yield Pair(config, sender, receiver, sink)
         if listen:

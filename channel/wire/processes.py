@@ -9,6 +9,7 @@ import time
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing, suppress
 from pathlib import Path
+from typing import Any
 
 from channel.wire.connection import Connection
 from channel.wire.remote import ListenConfig, Listener, OnStatus, RemoteReceiver
@@ -39,17 +40,17 @@ class ProcessGroup(ExitStack):
         self._agents: list[Connection] = []
 
     def start(self, name: str, module: str) -> "AgentProcess":
-        """Run a module as an agent, and wait until it has connected."""
+        """Run a module as an agent. Its first request waits for it, so several start at once."""
+        folder = tempfile.TemporaryDirectory(prefix="baton-", dir=_SHORT_TEMPORARY_FOLDER)
+        self.callback(folder.cleanup)
+        control = Socket(f"ipc://{folder.name}/control", bind=True, heartbeats=True)
+        link = self.enter_context(closing(Socket(f"ipc://{folder.name}/link", bind=True)))
+        self.callback(control.close)
+        log = self._logs / f"{name}.log"
         # The sockets' names are removed once it has connected, so that a crash leaves nothing.
-        with tempfile.TemporaryDirectory(prefix="baton-", dir=_SHORT_TEMPORARY_FOLDER) as folder:
-            control = Socket(f"ipc://{folder}/control", bind=True, heartbeats=True)
-            link = self.enter_context(closing(Socket(f"ipc://{folder}/link", bind=True)))
-            self.callback(control.close)
-            log = self._logs / f"{name}.log"
-            agent = AgentProcess(name, module, control, link, log, self._watch)
-            self.callback(agent.stop)
-            self._agents.append(agent)
-            agent.await_connection()
+        agent = AgentProcess(name, module, control, link, log, self._watch, folder.cleanup)
+        self.callback(agent.stop)
+        self._agents.append(agent)
         return agent
 
     def accept(
@@ -59,6 +60,12 @@ class ProcessGroup(ExitStack):
         listener = self.enter_context(closing(Listener(config, plugins, on_status)))
         self._agents.append(receiver := listener.accept(self._watch))
         return receiver
+
+    def __exit__(self, *details: Any) -> bool | None:
+        for agent in self._agents:  # Each takes a while to free its model, so all begin at once.
+            if isinstance(agent, AgentProcess):
+                agent.dismiss()
+        return super().__exit__(*details)
 
     def _watch(self) -> None:
         for agent in self._agents:
@@ -77,9 +84,10 @@ class AgentProcess(Connection):
         link: Socket,
         log: Path,
         watch: Callable[[], None],
+        on_connected: Callable[[], None],
     ) -> None:
         super().__init__(name, control, link, watch)
-        self._log = log
+        self._log, self._on_connected, self._has_connected = log, on_connected, False
         addresses = ["--control", control.address, "--link", link.address]
         with log.open("ab") as output:
             self._process = subprocess.Popen(
@@ -91,8 +99,12 @@ class AgentProcess(Connection):
                 start_new_session=True,  # Ctrl-C is for the channel to act on.
             )
 
-    def await_connection(self) -> None:
-        """Wait until the process has connected to both of its sockets."""
+    def _wait(self, ready: Callable[[float], bool]) -> None:
+        if not self._has_connected:
+            self._await_connection()
+        super()._wait(ready)
+
+    def _await_connection(self) -> None:
         deadline = time.monotonic() + _CONNECT_S
         while State.WAITING in (self._control.state(), self._link.state()):
             if time.monotonic() > deadline:
@@ -101,11 +113,17 @@ class AgentProcess(Connection):
                 )
             time.sleep(0.01)
             self._watch()
+        self._has_connected = True
+        self._on_connected()
 
-    def stop(self) -> None:
-        """Close its standard input, which tells it to exit, and kill it if it does not."""
+    def dismiss(self) -> None:
+        """Close its standard input, which tells it to exit."""
         assert self._process.stdin is not None
         self._process.stdin.close()
+
+    def stop(self) -> None:
+        """Dismiss it, and kill it if it does not exit."""
+        self.dismiss()
         try:
             with suppress(subprocess.TimeoutExpired):
                 self._process.wait(_GRACE_S)
