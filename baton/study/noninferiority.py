@@ -74,6 +74,11 @@ class ShareKept:
         enough = _GROWTH[(low >= share) | (high < share)]
         return float(enough[0]) if len(enough) else None
 
+    def would_be_shown(self, share: float, growth: float) -> bool:
+        """Whether a sample like this one, and so many times as large, would show the share."""
+        low, _ = self._bounds(np.full(1, growth))
+        return bool(low[0] >= share)
+
     def _bounds(self, growth: Array) -> tuple[Array, Array]:
         effective = growth * min(self._lost.size, self._largest_size), growth * self._gained.size
         documents = growth * self._lost.documents, growth * self._gained.documents
@@ -103,9 +108,11 @@ class ShareKept:
 
 
 def shares_kept(
-    methods: dict[str, Array], baseline: Array, questions: Array, share: float
+    methods: dict[str, Array], baseline: Array, questions: Array, share: float, dropped: int = 0
 ) -> dict[str, ShareKept]:
     """Each method's interval, allowing for one of them being picked because it looks good.
+
+    The `dropped` methods could have been picked too, so they count among the candidates.
 
     A method that lost nothing may have been lucky, and its own scores cannot tell how its losses
     would cluster. So each is held to the worst clustering among those that lose little.
@@ -114,7 +121,9 @@ def shares_kept(
     small = [lost for lost in losses if 0 < lost.sum() <= (1 - share) * baseline.sum()]
     largest_size = min((_clustered_size(lost, baseline) for lost in small), default=math.inf)
     return {
-        label: ShareKept(scores, baseline, questions, ALPHA / len(methods), largest_size)
+        label: ShareKept(
+            scores, baseline, questions, ALPHA / (len(methods) + dropped), largest_size
+        )
         for label, scores in methods.items()
     }
 

@@ -3,29 +3,25 @@
 The names are written for the user, who is shown them when a part differs.
 """
 
-import hashlib
 import json
 from collections.abc import Iterable, Iterator, Mapping
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-from pydantic import BaseModel
-
 from baton.models.model_files import locate
 from baton.observations import AgentInfo
 from baton.plugins import plugin_digest
 from baton.steps.chain import Chain
 from baton.study.record import events
-from baton.study.tasks.document import Document
 from baton.text.source import Role
+from channel.runs.digests import DIGEST_PREFIX, digest, document_digest
 from channel.runs.plan import Plan
 from protocol.control import SenderSetup
 from protocol.network.store import file_digest
 
 Parts = dict[str, str]
 
-_DIGEST = "sha256:"
 # These change no result, and may be what must change for a run to go on.
 _ACCESS_SETTINGS = ("api_key_env", "concurrency", "timeout_s")
 # These are parts by what they hold, so that their files may be moved.
@@ -41,13 +37,13 @@ def identity(plan: Plan) -> Parts:
     parts = {"Baton's version": version("baton")}
     for key, value in _flattened(plan.settings.model_dump(exclude=_FILE_SETTINGS)):
         parts[f"the setting `{key}`"] = json.dumps(value, ensure_ascii=False)
-    for number, method in enumerate(plan.scenario.methods, start=1):
-        parts[f"the method {method.label}"] = f"number {number}"
+    for method in plan.scenario.methods:
+        parts[f"the method {method.label}"] = "listed"
     parts |= plugin_parts(plan.plugins)
-    parts["the calibration text"] = _digest(plan.calibration)
+    parts["the calibration text"] = digest(plan.calibration)
     for number, document in enumerate(plan.documents, start=1):
-        parts[f"document {number}"] = _digest(_content(document))
-        parts[f"the questions on document {number}"] = _digest(document.questions)
+        parts[f"document {number}"] = document_digest(document)
+        parts[f"the questions on document {number}"] = digest(document.questions)
     return parts
 
 
@@ -56,26 +52,26 @@ def plugin_parts(plugins: Iterable[str]) -> Parts:
     digests: dict[str, list[str]] = {}
     for plugin in plugins:
         digests.setdefault(Path(plugin).name, []).append(plugin_digest(plugin))
-    return {f"the plugin {name}": _digest(sorted(each)) for name, each in digests.items()}
+    return {f"the plugin {name}": digest(sorted(each)) for name, each in digests.items()}
 
 
 def step_parts(setup: SenderSetup) -> Parts:
     """The steps' code and the other models that they use, as this host has them."""
     steps = [step for method in setup.methods for step in Chain.from_specs(method).steps]
-    parts = {f"the code of the step {step.name}": _digest(step.version()) for step in steps}
+    parts = {f"the code of the step {step.name}": digest(step.version()) for step in steps}
     for name in sorted({name for step in steps for name in step.downloads}):
         folder = locate(name)
         files = [file for kind in ("json", "safetensors") for file in folder.glob(f"*.{kind}")]
-        parts[f"the model {name}"] = _digest([file_digest(file) for file in sorted(files)])
+        parts[f"the model {name}"] = digest([file_digest(file) for file in sorted(files)])
     return parts
 
 
 def model_parts(role: Role, ready: AgentInfo) -> Parts:
     """Which model an agent loaded."""
-    fingerprint = _digest(ready.fingerprint)
+    fingerprint = digest(ready.fingerprint)
     return {
         f"the {role}'s model (its weights, configuration or vocabulary)": fingerprint,
-        f"the {role}'s chat template": _digest(ready.template),
+        f"the {role}'s chat template": digest(ready.template),
     }
 
 
@@ -93,7 +89,7 @@ def loaded_parts(event: events.Event) -> Parts:
     parts: Parts = {}
     match event:
         case events.ArtefactReady(artefact=artefact):
-            parts[f"the artefact {artefact.recipe}"] = _digest(artefact.digest)
+            parts[f"the artefact {artefact.recipe}"] = digest(artefact.digest)
         case events.AgentsReady():
             for role, ready in event.agents.items():
                 parts |= model_parts(role, ready) | machine_parts(role, ready)
@@ -125,7 +121,7 @@ def _change(then: str | None, now: str | None) -> str:
         return "was added"
     if now is None:
         return "was removed"
-    if now.startswith(_DIGEST):
+    if now.startswith(DIGEST_PREFIX):
         return "changed"
     return f"changed from {then:.100} to {now:.100}"
 
@@ -136,14 +132,3 @@ def _flattened(settings: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[
             yield from _flattened(value, f"{prefix}{key}.")
         else:
             yield f"{prefix}{key}", value
-
-
-def _content(document: Document) -> dict[str, Any]:
-    return {
-        key: value for key, value in vars(document).items() if key not in ("title", "questions")
-    }
-
-
-def _digest(value: object) -> str:
-    written = json.dumps(value, default=BaseModel.model_dump)
-    return _DIGEST + hashlib.sha256(written.encode()).hexdigest()[:16]

@@ -38,6 +38,7 @@ def plan_run(
     """The plan for these options. To resume, they are added to those that the run was given."""
     if resume and scenario and not out:
         out = latest_folder(Path(scenario).stem)
+    start = None
     if resume and out and has_events(out):
         start = _latest_start(out)
         require_resumable(out, start)
@@ -51,7 +52,7 @@ def plan_run(
         raise InputError(f"{out} does not say what its scenario was: name the scenario")
     if not scenario:
         raise InputError("name a scenario, or a run to finish with --resume --out DIR")
-    plan = Plan(scenario, overrides, plugins)
+    plan = Plan(scenario, overrides, plugins, start)
     if Path(scenario).exists() and not Path(scenario).is_dir():  # Else it is a bundled one's name.
         scenario = Path(scenario).absolute()
     anchored = [*overrides, *_absolute_paths(plan, plan.scenario.tree.root, ())]

@@ -13,7 +13,7 @@ from baton.plugins import load_plugins
 from baton.servers.checkpoint import ServedCheckpoint
 from baton.steps.chain import Chain, fitted_steps
 from baton.steps.step import known_steps
-from baton.study.record.events import MethodInfo
+from baton.study.record.events import MethodInfo, RunStarted
 from baton.study.record.results import BASELINE, FLOOR
 from baton.study.scenario.load import load_scenario
 from baton.study.scenario.methods import Method
@@ -22,6 +22,7 @@ from baton.study.tasks.rows import listed
 from baton.study.tasks.style import answering_style
 from baton.text.instruction import split_instruction
 from baton.text.source import Role, Text
+from channel.runs.growth import documents_in_order, methods_in_order
 from channel.runs.servers import check_servers
 from protocol.control import Fit, ReceiverSetup, SenderSetup
 
@@ -35,8 +36,13 @@ class Plan:
     """A scenario with its task read and its methods checked, and the agents' setups from it."""
 
     def __init__(
-        self, scenario: str | Path, overrides: Sequence[str] = (), plugins: Sequence[Path] = ()
+        self,
+        scenario: str | Path,
+        overrides: Sequence[str] = (),
+        plugins: Sequence[Path] = (),
+        earlier: RunStarted | None = None,
     ) -> None:
+        """`earlier` is the start of a run to go on with, whose numbering is kept."""
         steps = known_steps()
         load_plugins(plugins)
         self.plugins = tuple(str(plugin.resolve()) for plugin in plugins)
@@ -48,11 +54,14 @@ class Plan:
         self._add_control(BASELINE)
         check_servers(self.scenario, [method.label for method in self._methods], self.chains)
         self._count_source = cache(self.count_tokens)
-        self.material = self.settings.task.material(self._count_tokens)
-        self.documents = self.material.documents
+        sampled = earlier.sample.titles if earlier and earlier.sample else ()
+        self.material = self.settings.task.material(self._count_tokens, first=sampled)
+        self.documents = documents_in_order(self.material.documents, earlier)
         self._check_task()
         if not any(each.has_gold for document in self.documents for each in document.questions):
             self._add_control(FLOOR)  # Agreement is read beside what it is with nothing sent.
+        if earlier:
+            self._keep_numbers(earlier)
         self._check_methods()
         self.calibration = self._load_calibration()
         self.fitted_steps = fitted_steps(self.chains, self.calibration)
@@ -135,6 +144,13 @@ class Plan:
         if all(method.label != name for method in self._methods):
             self._methods.append(method := Method((StepSpec(name=name),)))
             self.chains.append(Chain.from_specs(method.steps))
+
+    def _keep_numbers(self, earlier: RunStarted) -> None:
+        for info in earlier.methods:
+            if not info.asked_for and info.label == FLOOR:
+                self._add_control(FLOOR)
+        self._methods = methods_in_order(self._methods, earlier)
+        self.chains = [Chain.from_specs(method.steps) for method in self._methods]
 
     def _model(self, role: Role, name: str | None = None) -> ModelSpec:
         end = self.scenario.end(role)

@@ -9,6 +9,7 @@ from baton.study.record.ledger import Ledger
 from baton.study.record.results import result_rows
 from baton.study.record.transcript import has_events, read_events
 from channel.runs.folder import RunFolder
+from channel.runs.growth import binding_parts, style_changes
 from channel.runs.identity import Parts, conflicts, differences, listed, loaded_parts
 from channel.runs.invocation import require_resumable
 from channel.tui.display import Display
@@ -27,15 +28,19 @@ class Recorder:
         self._held: list[Event] | None = None
         """A resumed run's events wait here until its agents have been seen to be the same."""
 
-    def recall(self, identity: Parts) -> None:
-        """Read what the folder holds, and refuse to go on with it if it is another run."""
+    def recall(self, start: events.RunStarted) -> None:
+        """Read what the folder holds, and refuse to go on if this start would make it wrong."""
         run = self._folder.path
         if not has_events(run):
             return
         self._held = []
         for event in self.ledger.follow(read_events(run)):
             self._loaded |= loaded_parts(event)
-        self._refuse(differences(require_resumable(run, self.ledger.start), identity))
+        earlier = self.ledger.start
+        then, now = require_resumable(run, earlier), require_resumable(run, start)
+        binding = (binding_parts(parts, then, earlier, start) for parts in (then, now))
+        styles = earlier.receiver.style, start.receiver.style
+        self._refuse([*differences(*binding), *style_changes(*styles)])
         if not self.ledger.trials_done:  # There is nothing that other models could be mixed with.
             self._loaded = {}
 

@@ -81,6 +81,9 @@ class Board:
                 began, done_before = self._set_off
                 done = max(self.ledger.trials_done - done_before, 1)
                 self._seconds_per_trial, self._last_finish = (event.at - began) / done, event.at
+            case events.MethodDropped():
+                self._standings.pop(event.method, None)
+                self.status = dropping(self.ledger, event)
             case events.RunEnded():
                 partial = "" if event.status == "done" else ": the results are partial"
                 self.status = f"{event.status}{partial}"
@@ -110,6 +113,11 @@ class Board:
     @cached_property
     def _conditions(self) -> Conditions:
         return Conditions.on(self.ledger.start.link)
+
+
+def dropping(ledger: Ledger, event: events.MethodDropped) -> str:
+    """The line that tells of a dropped method."""
+    return f"dropped {ledger.start.methods[event.method].label}: {event.reason}"
 
 
 def _update(trial: TrialView, event: Event) -> None:

@@ -11,7 +11,7 @@ from baton.study.record import events
 from baton.study.record.events import Event
 from baton.study.record.ledger import Ledger
 from baton.study.units import format_bytes, format_seconds
-from channel.tui.board import Board
+from channel.tui.board import Board, dropping
 from channel.tui.safe import literal, say
 from channel.tui.screen import screen
 
@@ -48,6 +48,8 @@ class PlainDisplay(Display):
             say(self._trial_line(event), stderr=True)
         elif isinstance(event, events.AgentsReady | events.RunStarted):
             self.board.add(event)
+        elif isinstance(event, events.MethodDropped):
+            say(dropping(self.board.ledger, event), stderr=True)
         elif isinstance(event, events.ArtefactReady):
             made = event.artefact
             cost = f"{format_bytes(made.bytes)}, fitted in {format_seconds(made.fit_s)}"

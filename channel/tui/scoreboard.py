@@ -56,9 +56,11 @@ def scoreboard(
     for heading, *_ in columns:
         table.add_column(heading, justify="right", no_wrap=True)
     for standing in standings:
-        style = "bold" if standing.method == current else "" if standing.questions else "dim"
+        is_idle = standing.dropped or not standing.questions
+        style = "bold" if standing.method == current else "dim" if is_idle else ""
+        name = f"dropped: {standing.method}" if standing.dropped else standing.method
         cells = [_cell(standing, column) for column in columns]
-        table.add_row(literal(standing.method), *cells, style=style)
+        table.add_row(literal(name), *cells, style=style)
     return table
 
 

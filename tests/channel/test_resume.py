@@ -142,9 +142,7 @@ def test_a_machine_that_runs_the_model_otherwise_is_refused(start, monkeypatch, 
 def test_a_changed_setting_method_document_or_question_is_named(start, tmp_path):
     out = start(link="lte")
     assert_refused(out, "`link.rtt` changed from 0.05 to 0.04\\.", overrides=["link.rtt=40ms"])
-    assert_refused(
-        out, "method none was removed; .*the method kv was added", overrides=["methods.1=kv"]
-    )
+    assert_refused(out, ": the method none was removed; [^;]*none", overrides=["methods.1=kv"])
     changed = [ROWS[0], ROWS[1] | {"context": "Another."}, ROWS[2] | {"answers": ["Nobody"]}]
     write_task(tmp_path / "task.jsonl", changed)
     assert_refused(out, ": document 2 changed; the questions on document 3 changed\\.")

@@ -219,6 +219,15 @@ class TrialFinished(_Event):
     outcomes: tuple[Outcome, ...]
 
 
+class MethodDropped(_Event):
+    """A method is tried on no more documents, unless later trials bring it level again."""
+
+    event: Literal["method_dropped"] = "method_dropped"
+    method: int
+    reason: str
+    """Why, as a clause: `it is slower than text`."""
+
+
 class RunEnded(_Event):
     """The last event, unless the run was killed."""
 
@@ -242,6 +251,7 @@ Event = Annotated[
     | FirstToken
     | Drafted
     | TrialFinished
+    | MethodDropped
     | RunEnded,
     Field(discriminator="event"),
 ]

@@ -108,6 +108,8 @@ class Ledger:
         self.peak_memory_bytes: dict[str, int] = {}
         self.finished: list[dict[int, Trial]] = []
         """For each method, its trials by document. A trial done again replaces the earlier."""
+        self.dropped: dict[int, str] = {}
+        """The methods that were dropped and have not caught up since, each with the reason."""
         self.full_text = FullTextAnswers()
         self.current = Trial(0)
         self.trials_started = 0
@@ -136,7 +138,7 @@ class Ledger:
                 self.current.cross(event)
             case events.RunStarted():
                 self.start, self.end = event, None
-                self.finished = self.finished or [{} for _ in event.methods]
+                self.finished += [{} for _ in event.methods[len(self.finished) :]]
             case events.ArtefactReady(artefact=artefact):
                 self.artefacts[artefact.recipe] = artefact
             case events.AgentsReady():
@@ -162,15 +164,29 @@ class Ledger:
                     trial.counts["sender_tokens_in"] += trial.source_tokens
                 self.finished[event.method][event.document] = trial
                 self._compare_with_full_text(self.document, event)
+                if event.method in self.dropped and self._has_caught_up(event.method):
+                    del self.dropped[event.method]
+            case events.MethodDropped():
+                self.dropped[event.method] = event.reason
             case events.RunEnded():
                 self.end = event
                 for role, peak in event.peak_memory_bytes.items():
                     self.peak_memory_bytes[role] = max(peak, self.peak_memory_bytes.get(role, 0))
 
     def on_documents(self, documents: Sequence[int]) -> Self:
-        """A view of the run with the trials of these documents alone."""
+        """A view of the run with the trials of these documents alone.
+
+        A dropped method that has tried them all does not count as dropped in it.
+        """
         view = copy.copy(self)
-        view.finished = [{each: trials[each] for each in documents} for trials in self.finished]
+        view.finished = [
+            {each: trials[each] for each in documents if each in trials} for trials in self.finished
+        ]
+        view.dropped = {
+            method: reason
+            for method, reason in self.dropped.items()
+            if len(view.finished[method]) < len(documents)
+        }
         return view
 
     def succeeded(self, document: int, method: int) -> bool:
@@ -191,8 +207,13 @@ class Ledger:
 
     @property
     def trials_due(self) -> int:
-        """How many trials the whole run has."""
-        return self.start.documents * len(self.start.methods)
+        """How many trials the whole run has, without those that dropped methods are spared."""
+        spared = sum(self.start.documents - len(self.finished[method]) for method in self.dropped)
+        return self.start.documents * len(self.start.methods) - spared
+
+    def _has_caught_up(self, method: int) -> bool:
+        running = (each for at, each in enumerate(self.finished) if at not in self.dropped)
+        return len(self.finished[method]) >= min(map(len, running))
 
     def _compare_with_full_text(
         self, document: events.DocumentStarted, finished: events.TrialFinished
@@ -206,7 +227,12 @@ class Ledger:
         asked = len(self.document.questions) if self.document else 0
         match event:
             case events.RunStarted():
-                return bool(event.methods) and len(self.finished) in (0, len(event.methods))
+                earlier = [info.label for info in self.start.methods] if self.finished else []
+                labels = [info.label for info in event.methods]
+                return bool(labels) and labels[: len(earlier)] == earlier
+            case events.MethodDropped():
+                others = set(range(len(self.finished))) - {event.method, *self.dropped}
+                return 0 <= event.method < len(self.finished) and bool(others)
             case events.TrialStarted():
                 return asked > 0 and 0 <= event.method < len(self.finished)
             case events.TrialFinished():

@@ -68,6 +68,8 @@ class Standing(Record):
     wall_ttft_s: float | None
     artefact_bytes: int
     fit_s: float
+    dropped: bool
+    """Whether it was dropped as beaten, so that its figures are of fewer documents."""
 
 
 class MethodResult(Standing):
@@ -123,6 +125,7 @@ def standing(ledger: Ledger, method: int, given: Conditions) -> Standing:
             "wall_ttft_s": float(np.median(walls)) if walls else None,
             "artefact_bytes": sum(artefact.bytes for artefact in artefacts),
             "fit_s": sum(artefact.fit_s for artefact in artefacts),
+            "dropped": method in ledger.dropped,
         }
     )
 

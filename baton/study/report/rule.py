@@ -45,7 +45,8 @@ class Decision:
         self.kept: dict[str, ShareKept] = {}
         if full and not self.floor_passes:
             others = {m: sample.totals[m] for m in sample.hand_offs if m != self.reference}
-            self.kept = shares_kept(others, sample.totals[self.reference], sample.questions, share)
+            held_to, dropped = sample.totals[self.reference], len(sample.ledger.dropped)
+            self.kept = shares_kept(others, held_to, sample.questions, share, dropped)
         self.findings = {label: kept.finding(share) for label, kept in self.kept.items()}
         self.shown = [label for label, found in self.findings.items() if found == "shown"]
         """The methods that are shown to keep the share. The reference needs no showing."""
@@ -65,7 +66,28 @@ class Decision:
         if self.recommended != self.reference:
             return True
         enough = len(self.sample.documents) >= speed.FEWEST_DOCUMENTS
-        return enough and bool(self.contenders) and not self.undecided
+        return enough and bool(self.contenders) and not (self.undecided or self.dropped_undecided)
+
+    @cached_property
+    def dropped_undecided(self) -> list[str]:
+        """The dropped methods that their own trials do not put out of the running on this link."""
+        ledger = self.sample.ledger
+        labels = {number: ledger.start.methods[number].label for number in ledger.dropped}
+        return [
+            label
+            for number, label in labels.items()
+            if label in (then := self.as_far_as(number)).findings
+            and then.findings[label] != "ruled out"
+            and not then.is_faster(then.reference, label)
+        ]
+
+    def as_far_as(self, method: int) -> "Decision":
+        """The decision on the documents that the method with this number has tried."""
+        sample, documents = self.sample, self.sample.ledger.finished[method].keys()
+        if method not in sample.ledger.dropped and documents == sample.tried:
+            return self
+        view = sample.ledger.on_documents(sorted(sample.tried.intersection(documents)))
+        return Decision(Sample(view, sample.metric), self.given, self.share)
 
     @cached_property
     def undecided(self) -> list[str]:

@@ -17,7 +17,8 @@ Quality = Literal["score", "contains", "f1", "exact", "agreement", "kl"]
 class Sample:
     """The documents that every method has tried and that `text` answered without a failure.
 
-    If `text` answered none, they are those of the method that answered most.
+    If `text` answered none, they are those of the method that answered most. A method that was
+    dropped on the way has no part in it.
     """
 
     def __init__(self, ledger: Ledger, metric: Quality) -> None:
@@ -25,8 +26,12 @@ class Sample:
             raise InputError("this run did not measure `kl`: run it with `fidelity: true`")
         self.ledger = ledger
         self.methods = {info.label: info for info in ledger.start.methods}
-        self.trials = dict(zip(self.methods, ledger.finished, strict=False))
-        self.tried = set.intersection(*map(set, ledger.finished))
+        self.trials = {
+            label: ledger.finished[number]
+            for number, label in enumerate(self.methods)
+            if number not in ledger.dropped
+        }
+        self.tried = set.intersection(*map(set, self.trials.values()))
         answered = {
             label: {each for each in self.tried if not trials[each].counts["failed"]}
             for label, trials in sorted(self.trials.items())

@@ -1,5 +1,6 @@
 """What to send: a run's verdict, as fields and as sentences."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -30,6 +31,15 @@ class Candidate(Record):
     cost_per_question: float | None
 
 
+class Dropped(Record):
+    """A method that was given no more documents, and is not among those compared."""
+
+    method: str
+    documents: int
+    """How many it had tried."""
+    reason: str
+
+
 class Verdict(Record):
     """The answer of a run. docs/verdict.md describes each field."""
 
@@ -58,6 +68,7 @@ class Verdict(Record):
     documents_beyond_text: int
     ranking_beyond_text: tuple[Candidate, ...]
     left_out: tuple[str, ...]
+    dropped: tuple[Dropped, ...]
     sentences: tuple[str, ...]
 
 
@@ -91,9 +102,11 @@ class Assessment:
         """The summaries on the verdict's documents alone, with those that ran unasked."""
         documents = self.decision.sample.documents
         all_asked_for = all(info.asked_for for info in self.ledger.start.methods)
-        if all_asked_for and all(len(each) == len(documents) for each in self.ledger.finished):
+        is_level = all(len(each) == len(documents) for each in self.ledger.finished)
+        if all_asked_for and is_level and not self.ledger.dropped:
             return self.results
-        return summarise(self.ledger.on_documents(documents), self.given, unasked=True)
+        results = summarise(self.ledger.on_documents(documents), self.given, unasked=True)
+        return [result for result in results if result.method in self.decision.sample.trials]
 
     def verdict(self) -> Verdict:
         """The recommendation, and all that it rests on."""
@@ -128,8 +141,15 @@ class Assessment:
             documents_beyond_text=len(decision.sample.beyond_text),
             ranking_beyond_text=_ranking(beyond_text) if beyond_text else (),
             left_out=tuple(decision.sample.left_out),
+            dropped=tuple(self._dropped()),
             sentences=tuple(self._sentences()),
         )
+
+    def _dropped(self) -> Iterator[Dropped]:
+        ledger = self.ledger
+        for number, reason in sorted(ledger.dropped.items()):
+            label, documents = ledger.start.methods[number].label, len(ledger.finished[number])
+            yield Dropped(method=label, documents=documents, reason=reason)
 
     def _sentences(self) -> list[str]:
         decision, ledger = self.decision, self.ledger

@@ -41,9 +41,10 @@ def details(decision: Decision, link: Link) -> Iterator[str]:
     """What the headline rests on: the rule, the sample, and how the choice moves with the link."""
     sample = decision.sample
     if decision.kept:
+        candidates = len(decision.kept) + len(sample.ledger.dropped)
         yield (
             f"The rule: recommend the fastest method that is shown to keep {_bar(decision)}, "
-            f"allowing for {format_count(len(decision.kept), 'candidate')}. A tie goes to text."
+            f"allowing for {format_count(candidates, 'candidate')}. A tie goes to text."
         )
     if sample.documents:
         yield f"{_documents(decision)} Times are for {link}, with {CASES[decision.given.case]}."
@@ -53,6 +54,7 @@ def details(decision: Decision, link: Link) -> Iterator[str]:
                 f"{label} is left out, since it failed on {format_count(len(failed), 'document')} "
                 f"that {sample.chosen_by} answered: {sample.trials[label][failed[0]].error}"
             )
+    yield from _dropped(decision)
     if decision.ranking and not sample.has_baseline:
         yield f"The methods that answered, {_ranks(decision)}."
     if (rest := decision.beyond_text) and rest.ranking:
@@ -132,7 +134,11 @@ def _ranks(decision: Decision) -> str:
 
 def _prospect(decision: Decision) -> Iterator[str]:
     if (label := decision.most_promising) is None:
-        if not decision.confident:
+        if decision.confident:
+            return
+        if dropped := decision.dropped_undecided:
+            yield f"Dropped, but not ruled out: {', '.join(dropped)}."
+        else:
             yield f"Times need {FEWEST_DOCUMENTS} documents or more to be told apart."
         return
     kept = decision.kept[label].interval
@@ -161,6 +167,19 @@ def _cheapest(decision: Decision) -> Iterator[str]:
     )
     if (shown := decision.cheapest_of(decision.shown)) and shown != label:
         yield f"That is only as measured: of those shown to keep the share, {shown} costs least."
+
+
+def _dropped(decision: Decision) -> Iterator[str]:
+    ledger = decision.sample.ledger
+    for number, reason in sorted(ledger.dropped.items()):
+        tried = format_count(len(ledger.finished[number]), "document")
+        label = ledger.start.methods[number].label
+        yield f"{label} was dropped after {tried}: {reason.removesuffix('.')}."
+    if ledger.dropped:
+        yield (
+            f"Methods were dropped for {ledger.start.link} and a warm sender. "
+            "`baton run --resume` gives them the other documents too."
+        )
 
 
 def _documents(decision: Decision) -> str:
