@@ -2,6 +2,7 @@
 
 from channel.artefacts import artefacts
 from channel.command import application
+from channel.compare import compare
 from channel.fit import fit
 from channel.keys import keys
 from channel.methods import methods
@@ -12,7 +13,7 @@ from channel.run import run
 from channel.unpack import unpack
 
 main = application(
-    *(run, replay, report, fit, methods, keys, pack, unpack),
+    *(run, replay, report, compare, fit, methods, keys, pack, unpack),
     about="Measure what one agent should send another, and then send it.",
 )
 main.add_typer(artefacts, name="artefacts")

@@ -1,0 +1,37 @@
+"""Options that several commands take, from what was typed to their values."""
+
+import math
+
+from pydantic import ValidationError
+
+from baton.errors import InputError
+from baton.study.link import NAMED_LINKS, Link
+
+LINK_HELP = f"One of {', '.join(NAMED_LINKS)}; or a rate and a round trip, as in '10 Mbit/s, 40ms'."
+
+
+def link_settings(text: str) -> str | dict[str, str]:
+    """`--link` as a scenario would give it."""
+    if not text.strip()[:1].isdecimal() or text.strip().lower() in NAMED_LINKS:
+        return text
+    return dict(zip(("bandwidth", "rtt"), map(str.strip, text.split(",", 1)), strict=False))
+
+
+def parse_link(text: str) -> Link:
+    """The link that `--link` gives."""
+    try:
+        return Link.model_validate(link_settings(text))
+    except ValidationError as error:
+        problem = error.errors()[0]["msg"].removeprefix("Value error, ")
+        raise InputError(f"--link is {text}: {problem}") from error
+
+
+def parse_share(text: str) -> float:
+    """The share that `--min-quality` gives."""
+    try:
+        share = float(text[:-1]) / 100 if text.endswith("%") else float(text)
+    except ValueError:
+        share = math.nan
+    if not 0 <= share <= 1:
+        raise InputError(f"--min-quality is {text}: expected a share, as in 90% or 0.9")
+    return share
