@@ -42,6 +42,20 @@ class Caps(Record):
     fetch_bytes: int = 0
 
 
+class Usage(Record):
+    """What a method does, and how a user's own program runs it."""
+
+    about: str = ""
+    runs_in: Literal["compress_text", "CacheCodec"] | None = None
+    loads: Literal["tokenizer", "model"] | None = None
+    """What that function must be given. A model comes with its tokenizer."""
+    compression: tuple[Literal["gzip", "zstd"], int] | None = None
+    """A last step that its own library does, with the level."""
+    is_plugin: bool = False
+    refusal: str = ""
+    """Why the library cannot run it."""
+
+
 class ConversationTokens(Record):
     """A conversation as the sender tokenized it, for the screen and the report."""
 

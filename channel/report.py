@@ -9,17 +9,20 @@ from pydantic import ValidationError
 
 from baton.errors import BatonError, InputError
 from baton.study.link import NAMED_LINKS, Link
-from baton.study.record.ledger import Ledger
 from baton.study.record.results import recorded_rows
-from baton.study.record.transcript import find_transcript, read_events
-from baton.study.report.answers import collect_answers
 from baton.study.report.export import write_csv
 from baton.study.report.sample import Quality
-from baton.study.report.verdict import Assessment, Verdict
+from baton.study.report.verdict import Assessment
 from baton.study.timeline import Case, Conditions
-from baton.study.units import format_bytes
 from channel.command import JsonOption, RunArgument, application, print_results
-from channel.tui.safe import say, say_paragraph
+from channel.reporting import (
+    RunWithAnswers,
+    print_details,
+    print_recommendation,
+    report_fields,
+    write_page,
+)
+from channel.tui.safe import say
 
 
 def _option(about: str, metavar: str | None = None) -> Any:
@@ -46,56 +49,32 @@ def report(
     """Write RUN/report.html, and print the verdict for the run's link or another."""
     if not all(0 < speed < math.inf for speed in (sender_speed, receiver_speed)):
         raise InputError("--sender-speed and --receiver-speed must be more than 0")
-    share, ledger = _share(min_quality), Ledger()
-    answers = collect_answers(ledger.follow(read_events(run)))
+    share, recorded = _share(min_quality), RunWithAnswers.read(run)
     changes = {
         "bandwidth": bandwidth,
         "bandwidth_up": bandwidth_up,
         "rtt": rtt,
         "kept_warm": kept_warm,
     }
-    chosen = _link(ledger.start.link, link, {k: v for k, v in changes.items() if v is not None})
+    chosen = _link(
+        recorded.ledger.start.link, link, {k: v for k, v in changes.items() if v is not None}
+    )
     given = Conditions.on(chosen, case, sender_speed, receiver_speed)
-    assessment = Assessment(ledger, chosen, given, metric, share)
-    verdict = assessment.verdict()
+    assessment = Assessment(recorded.ledger, chosen, given, metric, share)
     if csv:
         write_csv(recorded_rows(run), csv)
-    print_results(
-        run,
-        assessment.results,
-        as_json,
-        link=chosen.model_dump(exclude={"pace"}),
-        case=case,
-        verdict=verdict.model_dump(),
-        peak_memory_bytes=ledger.peak_memory_bytes,
-    )
-    if not as_json:
-        _print_verdict(verdict, ledger)
-
-    from baton.study.report.page import render_page
-
-    page = find_transcript(run).with_name("report.html")
-    html = render_page(assessment, verdict, answers)
+    if as_json:
+        print_results(run, assessment.results, as_json, **report_fields(assessment))
+    else:
+        print_results(run, assessment.results, as_json)
+        print_recommendation(assessment)
+        print_details(assessment)
     try:
-        page.write_text(html, encoding="utf-8")
-    except OSError as error:
-        fault = f"{page} cannot be written: {error.strerror}"
+        write_page(recorded, assessment, as_json)
+    except BatonError as error:
         if not as_json:
-            raise BatonError(fault) from error
-        say(fault, "yellow", stderr=True)
-    if not as_json:
-        say(f"The report is {page}")
-
-
-def _print_verdict(verdict: Verdict, ledger: Ledger) -> None:
-    headline, *details = verdict.sentences
-    say("")
-    say_paragraph(headline, "bold")
-    say("")
-    for sentence in details:
-        say_paragraph(sentence)
-    if peaks := [f"{role} {format_bytes(peak)}" for role, peak in ledger.peak_memory_bytes.items()]:
-        say_paragraph(f"Peak memory: {', '.join(peaks)}.")
+            raise
+        say(str(error), "yellow", stderr=True)
 
 
 def _share(text: str) -> float:

@@ -40,7 +40,7 @@ class PartEncoder:
         specs = parse_label(method)
         self.method, self.chain, self._model = format_label(specs), Chain.from_specs(specs), model
         for step in self.chain.steps:
-            _check_stock_readable(step)
+            check_stock_readable(step)
         for step in self.chain.steps:
             step.prepare(self._context())
 
@@ -149,7 +149,8 @@ class _CallersContext(StepContext):
         return self.labelled(reduce(Cache.followed_by, plain), tokenized)
 
 
-def _check_stock_readable(step: Step) -> None:
+def check_stock_readable(step: Step) -> None:
+    """Refuse a step that a `CacheCodec` cannot run."""
     if step.takes is Form.TEXT:
         hint = ": `baton.compress_text` runs it" if step.gives is Form.TEXT else ""
         raise InputError(f"{step.name} works on text, and not on a KV cache{hint}")

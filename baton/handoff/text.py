@@ -45,7 +45,7 @@ def compress_text(
     if not isinstance(text, str):
         raise InputError(f"`text` is a {type(text).__name__}: expected a string")
     chain = Chain.from_specs(parse_label(method))
-    _check_gives_text(chain)
+    check_gives_text(chain)
     if chain.aware and question is None:
         raise InputError(f"{method} is query-aware: give `question=`")
     if model is not None and tokenizer is None:
@@ -74,7 +74,8 @@ class _Missing:
         raise InputError(self._message)
 
 
-def _check_gives_text(chain: Chain) -> None:
+def check_gives_text(chain: Chain) -> None:
+    """Refuse a method that `compress_text` cannot run."""
     if chain.sends_cache:
         raise InputError("this method sends a KV cache, and not text: `baton.CacheCodec` runs it")
     if (last := chain.steps[-1]).gives is not Form.TEXT:

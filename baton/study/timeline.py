@@ -56,29 +56,55 @@ class Conditions:
         return replace(self, down=bandwidth, up=bandwidth * (self.up / self.down))
 
 
-def first_token_time(hops: Sequence[Hop], first_token_s: Numbers, given: Conditions) -> Numbers:
-    """Seconds from the question to the answer's first token.
+class Timeline:
+    """The clocks of the two ends and of the link between them, from when the question is asked.
 
-    Making, carrying and taking in are three resources, so successive chunks overlap.
+    Making, carrying and taking in are three resources, so successive chunks overlap. The report's
+    page runs a trace of this class and of `Flow`, so neither may branch on a number's value.
     """
-    sender: Numbers = np.zeros(np.broadcast(given.down, given.up, given.rtt).shape)
-    receiver = sender
-    down, up = (Flow(rate, given.rtt, given.kept_warm) for rate in (given.down, given.up))
+
+    def __init__(self, given: Conditions, ahead_s: Numbers) -> None:
+        """`ahead_s` is what the sender does before it has heard anything."""
+        self._given = given
+        self.sender: Numbers = ahead_s / given.sender_speed
+        self.receiver: Numbers = 0
+        self.down = Flow(given.down, given.rtt, given.kept_warm)
+        self.up = Flow(given.up, given.rtt, given.kept_warm)
+
+    def send_down(self, size: Numbers, making_s: Numbers, taking_s: Numbers) -> None:
+        """The sender makes a message, and the receiver takes it in."""
+        self.sender = self.sender + making_s / self._given.sender_speed
+        arrival = self.down.send(size, self.sender) + self._given.rtt / 2
+        self.receiver = np.maximum(self.receiver, arrival) + taking_s / self._given.receiver_speed
+
+    def send_up(self, size: Numbers, making_s: Numbers, taking_s: Numbers) -> None:
+        """The receiver makes a message, and the sender takes it in."""
+        self.receiver = self.receiver + making_s / self._given.receiver_speed
+        arrival = self.up.send(size, self.receiver) + self._given.rtt / 2
+        self.sender = np.maximum(self.sender, arrival) + taking_s / self._given.sender_speed
+
+    def first_token(self, first_token_s: Numbers) -> Numbers:
+        """When the first token comes, if it takes this long after the last message."""
+        return self.receiver + first_token_s / self._given.receiver_speed
+
+
+def work_due(hops: Sequence[Hop], case: Case) -> tuple[Numbers, list[Numbers]]:
+    """The seconds of work that the sender does ahead, and those of making each message."""
     # A sender's blind work needs no question, so it goes on while the question travels.
-    asked = bool(hops) and not hops[0].down
-    if asked:
-        sender = sender + sum(_unasked_work(hop, given.case) for hop in hops) / given.sender_speed
-    for hop in hops:
-        if hop.down:
-            work = hop.live_s + (0 if asked else _unasked_work(hop, given.case))
-            sender = sender + work / given.sender_speed
-            receiver = np.maximum(receiver, down.send(hop.bytes, sender) + given.rtt / 2)
-            receiver = receiver + hop.taking_s / given.receiver_speed
-        else:
-            receiver = receiver + hop.live_s / given.receiver_speed
-            sender = np.maximum(sender, up.send(hop.bytes, receiver) + given.rtt / 2)
-            sender = sender + hop.taking_s / given.sender_speed
-    return receiver + first_token_s / given.receiver_speed
+    if hops and not hops[0].down:
+        return sum(_unasked_work(hop, case) for hop in hops), [hop.live_s for hop in hops]
+    return 0, [hop.live_s + (_unasked_work(hop, case) if hop.down else 0) for hop in hops]
+
+
+def first_token_time(hops: Sequence[Hop], first_token_s: Numbers, given: Conditions) -> Numbers:
+    """Seconds from the question to the answer's first token."""
+    ahead_s, making = work_due(hops, given.case)
+    timeline = Timeline(given, ahead_s)
+    for hop, making_s in zip(hops, making, strict=True):
+        send = timeline.send_down if hop.down else timeline.send_up
+        send(hop.bytes, making_s, hop.taking_s)
+    on_each_link = np.zeros(np.broadcast(given.down, given.up, given.rtt).shape)
+    return timeline.first_token(first_token_s) + on_each_link
 
 
 class Timelines:

@@ -82,9 +82,12 @@ class Conductor:
 
     def _started(self) -> events.RunStarted:
         plan, recorded = self._plan, set(events.ReceiverInfo.model_fields)
+        task = plan.settings.task
+        source = task.file or task.document
         return events.RunStarted(
             format=FORMAT_VERSION,
             scenario=plan.scenario.name,
+            task=source.name if source else task.generate or "",
             identity=self._identity,
             invocation=self._invocation,
             methods=plan.methods,

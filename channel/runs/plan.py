@@ -6,6 +6,7 @@ from functools import cache, cached_property
 from pathlib import Path
 
 from baton.errors import InputError
+from baton.handoff.usage import usage_of
 from baton.labels import StepSpec
 from baton.models.model_files import count_tokens, locate, located, window
 from baton.models.spec import ModelSpec
@@ -81,6 +82,7 @@ class Plan:
                 caps=chain.caps,
                 recipes=tuple(fitted_steps([chain], self.calibration)),
                 asked_for=method in self.scenario.methods,
+                usage=usage_of(method.steps),
             )
             for method, chain in zip(self._methods, self.chains, strict=True)
         )

@@ -14,6 +14,7 @@ from baton.observations import (
     RetentionMap,
     RetentionSnapshot,
     Stop,
+    Usage,
     Work,
 )
 from baton.record import Record
@@ -46,6 +47,8 @@ class MethodInfo(Record):
     """The artefacts that it needs."""
     asked_for: bool = True
     """False for `text` where it was not listed, and runs only as the baseline."""
+    usage: Usage | None = None
+    """Recorded so that a report need not load a plugin. Baton 0.3.0 did not record it."""
 
 
 class Invocation(Record):
@@ -72,6 +75,8 @@ class RunStarted(_Event):
     event: Literal["run_started"] = "run_started"
     format: int
     scenario: str
+    task: str = ""
+    """The name of the file or folder that the documents came from, or of their generator."""
     identity: dict[str, str] | str
     """The named parts that must not change if it is resumed. Up to 0.2.0, it was one digest."""
     invocation: Invocation | None = None

@@ -7,7 +7,7 @@ import vl_convert
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from baton.study.record.results import bytes_per_question
-from baton.study.report import charts, wording
+from baton.study.report import charts, gain
 from baton.study.report.verdict import Assessment, Verdict
 from baton.study.timeline import CASES
 from baton.study.units import format_bytes, format_cost, format_rate, format_seconds
@@ -31,7 +31,7 @@ def render_page(assessment: Assessment, verdict: Verdict, answers: list[dict[str
     measures = sorted({name for result in assessment.compared for name in result.measures})
     if any(result.topic is not None for result in assessment.compared):
         measures.append("topic")
-    paybacks = [wording.payback(assessment.decision, result) for result in assessment.compared]
+    paybacks = [gain.payback(assessment.decision, result.method) for result in assessment.compared]
     methods = enumerate(assessment.ledger.start.methods)
     return templates.get_template("report.html").render(
         assessment=assessment,

@@ -65,8 +65,13 @@ class Decision:
             return False
         if self.recommended != self.reference:
             return True
+        return self.can_settle and not (self.undecided or self.dropped_undecided)
+
+    @property
+    def can_settle(self) -> bool:
+        """Whether the sample could show, on some link, that nothing beats the reference."""
         enough = len(self.sample.documents) >= speed.FEWEST_DOCUMENTS
-        return enough and bool(self.contenders) and not (self.undecided or self.dropped_undecided)
+        return enough and bool(self.contenders) and not self.floor_passes
 
     @cached_property
     def dropped_undecided(self) -> list[str]:
@@ -109,8 +114,11 @@ class Decision:
     @cached_property
     def shortfall(self) -> Shortfall | None:
         """What would settle the most promising method, if its scores go on as they are."""
-        label = self.most_promising
-        if label is None or (growth := self.kept[label].growth_to_settle(self.share)) is None:
+        return self.shortfall_of(self.most_promising) if self.most_promising else None
+
+    def shortfall_of(self, method: str) -> Shortfall | None:
+        """What would settle an undecided method, or None if it is too near the bar."""
+        if (growth := self.kept[method].growth_to_settle(self.share)) is None:
             return None
         questions = self.sample.questions[self.sample.questions > 0]
         documents = math.ceil((growth - 1) * len(questions))

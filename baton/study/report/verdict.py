@@ -8,8 +8,8 @@ from baton.record import Record
 from baton.study.link import Link
 from baton.study.noninferiority import Finding
 from baton.study.record.ledger import Ledger
-from baton.study.record.results import MethodResult, standing, summarise
-from baton.study.report import wording
+from baton.study.record.results import MethodResult, summarise
+from baton.study.report import recommendation, wording
 from baton.study.report.rule import Decision
 from baton.study.report.sample import Quality, Sample
 from baton.study.report.speed import Range
@@ -153,11 +153,7 @@ class Assessment:
 
     def _sentences(self) -> list[str]:
         decision, ledger = self.decision, self.ledger
-        sentences = [wording.headline(decision), *wording.details(decision, self.link)]
-        for number, info in enumerate(ledger.start.methods):
-            if info.recipes and info.label in (decision.recommended, decision.fastest):
-                cost = wording.payback(decision, standing(ledger, number, self.given))
-                sentences += [cost] if cost else []
+        sentences = [recommendation.headline(decision), *wording.details(decision, self.link)]
         if ledger.trials_done < ledger.trials_due:
             due = format_count(ledger.trials_due, "trial")
             sentences.append(f"The run is partial: it has done {ledger.trials_done:,} of {due}.")
@@ -182,4 +178,4 @@ def _ranking(decision: Decision) -> tuple[Candidate, ...]:
 def headline(ledger: Ledger) -> str:
     """What to send on the run's own link and how sure that is, for the end of a run."""
     decision = Decision(Sample(ledger, "score"), Conditions.on(ledger.start.link), 0.9)
-    return wording.headline(decision)
+    return recommendation.headline(decision)

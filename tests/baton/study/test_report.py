@@ -56,11 +56,12 @@ def test_json_is_printed_where_the_page_cannot_be_written(report, tmp_path, monk
 
 
 def test_a_terminal_gets_the_verdict_wrapped_between_words(report, tmp_path):
-    sentences = report()["verdict"]["sentences"]
+    sentences = report()["verdict"]["sentences"][1:]
     terminal = {"TTY_COMPATIBLE": "1", "COLUMNS": "80", "TERM": "xterm"}
     shown = CliRunner().invoke(main, ["report", str(tmp_path)], env=terminal).stdout
     lines = re.sub(r"\x1b\[[\d;]*m", "", shown).partition("The report is")[0].splitlines()[4:]
-    assert max(map(len, lines)) <= 80 and all(each in " ".join(lines) for each in sentences)
+    prose = [*lines[: lines.index("In Python:")], *lines[-len(sentences) :]]
+    assert max(map(len, prose)) <= 80 and all(each in " ".join(lines) for each in sentences)
 
 
 def test_rows_count_documents_from_one_and_give_their_titles(tmp_path):
