@@ -53,11 +53,14 @@ class GrammarWriter(Writer):
         """What has been written, less a character that was cut off."""
         return self._tokenizer.decode_bytes(self.tokens).decode(errors="ignore")
 
-    def write(self, logits: Tensor) -> list[int]:
+    def write(self, logits: Tensor, likeliest: int) -> list[int]:
         """Add the best token that the grammar allows, and any that it then forces."""
         pool, matcher = self._pool, self._matcher
         allowed = np.frombuffer(matcher.compute_logit_bias(), np.uint8)[: len(logits)] > 0
-        token = int(np.where(allowed, logits.numpy()[: len(allowed)], -np.inf).argmax())
+        token = likeliest
+        if token >= len(allowed) or not allowed[token]:
+            scores = logits[: len(allowed)].float().cpu().numpy()
+            token = int(np.where(allowed, scores, -np.inf).argmax())
         matcher.consume_token(token)
         forced = matcher.compute_ff_tokens()
         matcher.consume_tokens(forced)

@@ -19,10 +19,10 @@ class Writer:
         self._limit = limit
         self._end_tokens = end_tokens
 
-    def write(self, logits: Tensor) -> list[int]:
-        """Add one or more tokens, and return them."""
-        self.add(token := self._choose(logits))
-        return [token]
+    def write(self, logits: Tensor, likeliest: int) -> list[int]:
+        """Add one or more tokens, and return them. The logits are on the model's device."""
+        self.add(likeliest)
+        return [likeliest]
 
     def add(self, token: int) -> None:
         """Add a token that has been chosen, and stop if the reply ends with it."""
@@ -31,9 +31,6 @@ class Writer:
             self.stop = "end"
         elif len(self.tokens) >= self._limit:
             self.stop = "length"
-
-    def _choose(self, logits: Tensor) -> int:
-        return int(logits.numpy().argmax())
 
 
 class Sampler(Writer):
@@ -44,10 +41,13 @@ class Sampler(Writer):
         self._banned = torch.tensor(sorted(banned), dtype=torch.long)
         self._generator = generator
 
-    def _choose(self, logits: Tensor) -> int:
-        cumulative = logits.index_fill(0, self._banned, -torch.inf).softmax(-1).cumsum(-1)
+    def write(self, logits: Tensor, likeliest: int) -> list[int]:
+        """Add a token drawn with the generator, which is on the CPU whatever the device."""
+        self._banned = self._banned.to(logits.device)
+        cumulative = logits.float().index_fill(0, self._banned, -torch.inf).softmax(-1).cumsum(-1)
         draw = torch.rand((), generator=self._generator) * cumulative[-1]
-        return int(torch.searchsorted(cumulative, draw))
+        self.add(token := int(torch.searchsorted(cumulative, draw)))
+        return [token]
 
 
 def decode(
@@ -56,9 +56,11 @@ def decode(
     """Let every writer continue its prompt, all in one batch. Yields after each step."""
     pending = dict(enumerate(prompts))
     while pending:
-        logits = session.feed(pending).float().cpu()
-        session.backend.check_logits(logits)
-        written = {at: writers[at].write(row) for at, row in zip(pending, logits, strict=True)}
+        logits = session.feed(pending)
+        peaks, likeliest = logits.max(-1, keepdim=True)
+        session.backend.check_logits(peaks)
+        rows = zip(pending, logits, likeliest.flatten().tolist(), strict=True)
+        written = {at: writers[at].write(row, token) for at, row, token in rows}
         pending = {at: tokens for at, tokens in written.items() if writers[at].stop is None}
         yield
 

@@ -10,7 +10,7 @@ from baton.errors import missing_extra
 from baton.kv.cache import Cache, Past, next_position
 from baton.lazy import Tensor, torch, transformers
 from baton.models.backends.base import Backend
-from baton.models.backends.session import PASS_TOKENS, NativeSession, Session, SharedSession
+from baton.models.backends.session import NativeSession, Session, SharedSession
 from baton.models.checkpoint import Checkpoint
 from baton.models.spec import ModelSpec
 
@@ -69,8 +69,10 @@ class Model:
     def observe(self, past: Past, ids: Sequence[int], every: bool = False) -> Observation:
         """Prefill tokens, and return their rows and queries, and the last or `every` logits."""
         self.checkpoint.check_fits("the text", next_position(past) + len(ids))
-        session, starts = SharedSession(self.backend, [past]), range(0, len(ids), PASS_TOKENS)
-        passes = [session.trace(ids[at : at + PASS_TOKENS], every=every) for at in starts]
+        session, size = SharedSession(self.backend, [past]), self.backend.pass_tokens
+        passes = [
+            session.trace(ids[at : at + size], every=every) for at in range(0, len(ids), size)
+        ]
         by_layer = zip(*(trace.queries for _, trace in passes), strict=True)
         logits = torch.cat([logits for logits, _ in passes]) if every else passes[-1][0]
         return Observation(session.export(), [torch.cat(each, 1) for each in by_layer], logits)

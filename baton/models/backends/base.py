@@ -14,6 +14,11 @@ from baton.kv.cache import Layer, Past
 from baton.lazy import Tensor, torch
 from baton.models.backends.clock import Clock
 
+# On a CPU products are at full speed by this many tokens, and the activations still fit its cache.
+PASS_TOKENS = 512
+# Owners of rows, besides the sequences.
+NOBODY, EVERYONE = -1, -2
+
 
 @dataclass(eq=False)
 class Group:
@@ -22,8 +27,10 @@ class Group:
     past: Past
     owners: Tensor = field(default_factory=lambda: torch.empty(0, dtype=torch.long))
     """For each own row, the sequence that may see it."""
-    rows: dict[int, tuple[Any, Any]] = field(default_factory=dict)
-    """Own keys and values by layer, as the back end's arrays."""
+    rows: dict[int, Any] = field(default_factory=dict)
+    """Own keys and values by layer, in the back end's form. A pass replaces each with another."""
+    expected_rows: int = 0
+    """How many own rows it will have once the tokens now being fed have been read."""
 
 
 @dataclass(frozen=True)
@@ -32,8 +39,25 @@ class Stretch:
 
     group: Group
     tokens: slice
-    visible: Tensor
-    """bool [tokens, own rows]: which of the group's own rows each token sees."""
+    owners: Tensor
+    """Those of the group's own rows, of which the last are these tokens'."""
+
+    @property
+    def length(self) -> int:
+        """How many tokens it has."""
+        return self.tokens.stop - self.tokens.start
+
+    @cached_property
+    def causal(self) -> bool:
+        """Whether each token sees every row up to its own, so that no mask is needed."""
+        return bool(((self.owners == self.owners[-1]) | (self.owners == EVERYONE)).all())
+
+    def visible(self, block: range | None = None, device: torch.device | str = "cpu") -> Tensor:
+        """bool [tokens, own rows up to the last token's]: what each token, or a block's, sees."""
+        block = block or range(self.length)
+        earlier = len(self.owners) - self.length + block.start
+        owners = self.owners[: earlier + len(block)].to(device)
+        return ((owners[earlier:, None] == owners) | (owners == EVERYONE)).tril(earlier)
 
 
 @dataclass
@@ -66,6 +90,8 @@ class Backend(ABC):
     name: str
     device: str
     dtype: torch.dtype
+    pass_tokens = PASS_TOKENS
+    """The most tokens that `run` should be given at once."""
     attends_packed = False
     """Whether it reads a quantized cache without a dense copy."""
     resumes_in_chunks = True

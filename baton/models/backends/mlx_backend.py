@@ -55,7 +55,7 @@ class MlxBackend(Backend):
         picker, embedder = model.model.norm, model.model.embed_tokens
         shared = [list(map(self._import, each.group.past)) for each in forward.stretches]
         masks = [
-            mx.where(to_mlx(stretch.visible), 0, -mx.inf).astype(self._float)
+            mx.where(to_mlx(stretch.visible()), 0, -mx.inf).astype(self._float)
             for stretch in forward.stretches
         ]
         offsets = mx.array(forward.positions)

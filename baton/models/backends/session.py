@@ -1,6 +1,7 @@
 """Many sequences decoded together, each after its own or a shared past."""
 
 import copy
+import math
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
@@ -10,17 +11,14 @@ from typing import Any, NamedTuple
 
 from baton.kv.cache import Cache, NativeCache, Past, next_position
 from baton.lazy import Tensor, torch
-from baton.models.backends.base import Backend, Group, Pass, Stretch, Trace
+from baton.models.backends.base import EVERYONE, NOBODY, Backend, Group, Pass, Stretch, Trace
 from baton.models.tokenized import common_start
 
-# Products are at full speed by this many tokens, and the activations still fit a CPU's cache.
-PASS_TOKENS = 512
 # On a library's own attention the limit only bounds memory. It is mlx-lm's own.
 NATIVE_PASS_TOKENS = 2048
-# Each token is masked against all its group's own rows, so large groups waste attention.
-GROUP_SEQUENCES = 12
-# Owners of rows, besides the sequences.
-_NOBODY, _EVERYONE = -1, -2
+# Each token is masked against all its group's own rows, so large groups waste attention. But each
+# group reads its past by itself, so after a long past it takes a sequence for every so many rows.
+GROUP_SEQUENCES, _PAST_ROWS_PER_SEQUENCE = 12, 128
 
 
 class Session(ABC):
@@ -52,12 +50,22 @@ class Session(ABC):
         """What a session of one sequence has been fed, as a part to follow its past."""
 
 
-class _Token(NamedTuple):
+class _Run(NamedTuple):
+    """Consecutive tokens of one owner. The logits of the last `wanted` of them are returned."""
+
     group: Group
     owner: int
-    id: int
+    ids: Sequence[int]
     position: int
-    wanted: bool
+    wanted: int
+
+    def split(self, at: int) -> tuple["_Run", "_Run"]:
+        """The first `at` tokens, and the others."""
+        later = min(self.wanted, len(self.ids) - at)
+        return (
+            self._replace(ids=self.ids[:at], wanted=self.wanted - later),
+            self._replace(ids=self.ids[at:], position=self.position + at, wanted=later),
+        )
 
 
 class SharedSession(Session):
@@ -67,29 +75,34 @@ class SharedSession(Session):
         super().__init__(backend, pasts)
         self._groups: list[Group] = []
         for past, sharers in groupby(pasts):
+            size = max(GROUP_SEQUENCES, next_position(past) // _PAST_ROWS_PER_SEQUENCE)
             for number, _ in enumerate(sharers):
-                fresh = number % GROUP_SEQUENCES == 0
-                self._groups.append(Group(past) if fresh else self._groups[-1])
+                self._groups.append(self._groups[-1] if number % size else Group(past))
         self._sizes = Counter(self._groups)
 
     def feed(self, tokens: Mapping[int, Sequence[int]], *, every: bool = False) -> Tensor:
         """Read all the sequences' tokens together, in passes of about equal size."""
-        passes = _in_passes(list(self._stream(tokens, every)))
-        return torch.cat([self.backend.run(self._plan(some)) for some in passes])
+        logits = self._read(self._runs(tokens, every))
+        return torch.cat(logits) if len(logits) > 1 else logits[0]
+
+    def prefill(self, ids: Sequence[int]) -> Cache:
+        """No logits are wanted, so a back end may stop at the last layer's keys and values."""
+        self._read([run._replace(wanted=0) for run in self._runs({0: ids}, every=False)])
+        return self.export()
 
     def trace(
         self, ids: Sequence[int], *, every: bool = False, embeddings: Tensor | None = None
     ) -> tuple[Tensor, Trace]:
         """Feed the first sequence in one pass, and return its logits with what it showed."""
-        trace, forward = Trace(), self._plan(list(self._stream({0: ids}, every)))
+        trace, forward = Trace(), _plan(self._runs({0: ids}, every))
         return self.backend.run(replace(forward, trace=trace, embeddings=embeddings)), trace
 
     def rewind(self, sequence: int, length: int) -> None:
         """Hide the rows that are taken back. They stay where they are."""
         owners = self._groups[sequence].owners
-        own_length = length - int((owners == _EVERYONE).sum())
+        own_length = length - int((owners == EVERYONE).sum())
         assert own_length >= 0
-        owners[(owners == sequence).nonzero()[own_length:]] = _NOBODY
+        owners[(owners == sequence).nonzero()[own_length:]] = NOBODY
         del self._fed[sequence][length:]
 
     def export(self) -> Cache:
@@ -97,41 +110,58 @@ class SharedSession(Session):
         layers = tuple(self.backend.export(self._groups[0]))
         return Cache(layers, next_position(self._pasts[0]) + len(self._fed[0]))
 
-    def _stream(self, tokens: Mapping[int, Sequence[int]], every: bool) -> Iterator[_Token]:
+    def _read(self, runs: list[_Run]) -> list[Tensor]:
+        passes = map(_plan, _in_passes(runs, self.backend.pass_tokens))
+        return [logits for logits in map(self.backend.run, passes) if len(logits)]
+
+    def _runs(self, tokens: Mapping[int, Sequence[int]], every: bool) -> list[_Run]:
+        runs = []
         for group, grouped in groupby(sorted(tokens), self._groups.__getitem__):
-            members = list(grouped)
-            common = 0
-            if not every and not len(group.owners) and len(members) == self._sizes[group]:
+            members, common, own = list(grouped), 0, []
+            if not every and not len(group.owners) and len(members) == self._sizes[group] > 1:
                 # Prompts often start alike, as with an instruction, and that part is read once.
-                common = len(common_start([tokens[member][:-1] for member in members]))
+                shared = common_start([tokens[member][:-1] for member in members])
+                common = len(shared)
+                own.append(_Run(group, EVERYONE, shared, next_position(group.past), 0))
             for member in members:
                 ids = tokens[member]
-                start = next_position(group.past) + len(self._fed[member])
+                start = next_position(group.past) + len(self._fed[member]) + common
+                own.append(_Run(group, member, ids[common:], start, len(ids) if every else 1))
                 self._fed[member] += ids
-                for at in range(0 if member == members[0] else common, len(ids)):
-                    owner = _EVERYONE if at < common else member
-                    yield _Token(group, owner, ids[at], start + at, every or at == len(ids) - 1)
-
-    def _plan(self, tokens: list[_Token]) -> Pass:
-        stretches, start = [], 0
-        for group, members in groupby(tokens, lambda token: token.group):
-            new = torch.tensor([token.owner for token in members])
-            earlier = len(group.owners)
-            group.owners = torch.cat([group.owners, new])
-            visible = ((new[:, None] == group.owners) | (group.owners == _EVERYONE)).tril(earlier)
-            stretches.append(Stretch(group, slice(start, start + len(new)), visible))
-            start += len(new)
-        return Pass(
-            ids=[token.id for token in tokens],
-            positions=[token.position for token in tokens],
-            stretches=stretches,
-            wanted=[at for at, token in enumerate(tokens) if token.wanted],
-        )
+            group.expected_rows = len(group.owners) + sum(len(run.ids) for run in own)
+            runs += [run for run in own if run.ids]
+        return runs
 
 
-def _in_passes(stream: list[_Token]) -> list[list[_Token]]:
-    size = -(-len(stream) // -(-len(stream) // PASS_TOKENS))
-    return [stream[at : at + size] for at in range(0, len(stream), size)]
+def _in_passes(runs: list[_Run], most: int) -> Iterator[list[_Run]]:
+    tokens = sum(len(run.ids) for run in runs)
+    room = size = math.ceil(tokens / math.ceil(tokens / most))
+    filled: list[_Run] = []
+    for run in runs:
+        while len(run.ids) >= room:
+            first, run = run.split(room)
+            yield [*filled, first]
+            filled, room = [], size
+        if run.ids:
+            filled.append(run)
+            room -= len(run.ids)
+    if filled:
+        yield filled
+
+
+def _plan(runs: list[_Run]) -> Pass:
+    """The pass that reads these runs, whose rows are added to their groups' `owners`."""
+    forward = Pass(ids=[], positions=[], stretches=[], wanted=[])
+    for group, members in groupby(runs, lambda run: run.group):
+        start, owners = len(forward.ids), []
+        for run in members:
+            owners += [run.owner] * len(run.ids)
+            forward.ids.extend(run.ids)
+            forward.positions.extend(range(run.position, run.position + len(run.ids)))
+            forward.wanted.extend(range(len(forward.ids) - run.wanted, len(forward.ids)))
+        group.owners = torch.cat([group.owners, torch.tensor(owners)])
+        forward.stretches.append(Stretch(group, slice(start, len(forward.ids)), group.owners))
+    return forward
 
 
 @dataclass

@@ -1,14 +1,40 @@
-"""Baton's attention on torch, in the form that transformers calls."""
+"""Baton's attention on torch, in the form that transformers calls.
 
+`_attend_in_blocks` is the plain path, which serves any stretch. The others give the same result
+sooner: with no mask for one sequence, and with no copy of a long past.
+"""
+
+from dataclasses import dataclass, field
+from functools import reduce
 from typing import Any
 
 import torch
 from torch import Tensor
 from torch.nn import functional
 
-from baton.kv.cache import Cache, Layer
+from baton.kv.cache import Cache
+from baton.models.backends import torch_kernels as kernels
 from baton.models.backends.base import Group, Pass, Stretch
-from baton.models.backends.cpu_bfloat16 import attend_by_products
+from baton.models.backends.torch_kernels import PartialAttention
+from baton.models.backends.torch_models import FarEnoughError
+from baton.models.backends.torch_rows import LayerRows
+
+# A mask grows with tokens times rows, so it is made for this many tokens at a time.
+MASKED_TOKENS = 512
+# For fewer tokens a mask costs less than another call of a kernel.
+_FEWEST_UNMASKED_TOKENS = 128
+
+
+@dataclass
+class RunningPass:
+    """A pass, and what its layers share."""
+
+    forward: Pass
+    last_layer: int
+    attended: bool = False
+    """Whether the model has called `attend`."""
+    masks: dict[Group, tuple[tuple[int, ...], Tensor]] = field(default_factory=dict)
+    """Each group's latest mask, and the tokens and width that it is for."""
 
 
 def attend(
@@ -19,62 +45,123 @@ def attend(
     attention_mask: None,
     *,
     scaling: float,
-    baton_pass: Pass,
-    baton_masks: dict[Group, Tensor],
+    baton_pass: RunningPass,
     **_: Any,
 ) -> tuple[Tensor, None]:
     """Attention of one layer for a whole pass. The arguments are [1, heads, tokens, head_dim]."""
-    if baton_pass.trace:
-        baton_pass.trace.queries.append(query[0] * scaling)
-    index, heads, head_dim = module.layer_idx, key.shape[1], key.shape[3]
-    outputs = []
-    for stretch in baton_pass.stretches:
-        group, tokens = stretch.group, stretch.tokens
-        keys, values = key[0, :, tokens], value[0, :, tokens]
-        if index in group.rows:
-            earlier_keys, earlier_values = group.rows[index]
-            keys, values = (
-                torch.cat([earlier_keys, keys], 1),
-                torch.cat([earlier_values, values], 1),
+    forward, index = baton_pass.forward, module.layer_idx
+    baton_pass.attended = True
+    if forward.trace:
+        forward.trace.queries.append(query[0] * scaling)
+    split = (_by_stretch(each, forward) for each in (query, key, value))
+    asking = [
+        (stretch, queries, _store(stretch.group, index, keys, values))
+        for stretch, queries, keys, values in zip(forward.stretches, *split, strict=True)
+    ]
+    if index == baton_pass.last_layer and not forward.wanted:
+        raise FarEnoughError  # The rest of the model only makes logits.
+    outputs = [_attend(*each, scaling, baton_pass).transpose(1, 2) for each in asking]
+    return (torch.cat(outputs, 1) if len(outputs) > 1 else outputs[0]), None
+
+
+def _by_stretch(tokens: Tensor, forward: Pass) -> tuple[Tensor, ...]:
+    if len(forward.stretches) == 1:
+        return (tokens,)
+    return tuple(tokens.split([stretch.length for stretch in forward.stretches], 2))
+
+
+def _store(group: Group, layer: int, keys: Tensor, values: Tensor) -> LayerRows:
+    if layer not in group.rows:
+        past = [part.layers[layer] for part in group.past if isinstance(part, Cache)]
+        group.rows[layer] = LayerRows.after(past, keys, group.expected_rows)
+    rows: LayerRows = group.rows[layer].appended(keys, values, group.expected_rows)
+    group.rows[layer] = rows
+    return rows
+
+
+def _attend(
+    stretch: Stretch, queries: Tensor, rows: LayerRows, scale: float, running: RunningPass
+) -> Tensor:
+    """Choose the fastest path that serves."""
+    tokens, earlier = stretch.length, rows.length - stretch.length
+    is_long = tokens >= _FEWEST_UNMASKED_TOKENS
+    if is_long and kernels.prefers_products(queries):
+        return _attend_in_blocks(stretch, queries, rows, scale, running)
+    unmasked = is_long and stretch.causal and rows.bias is None
+    if unmasked and not rows.long_parts and earlier <= tokens // 4:
+        return kernels.attend_causal(queries, rows.keys, rows.values, scale)
+    if unmasked and _can_merge(queries, rows):
+        before = rows._replace(length=earlier)
+        parts = [*rows.long_parts, *([(before.keys, before.values)] if earlier else [])]
+        new = rows.keys[:, :, earlier:], rows.values[:, :, earlier:]
+        own = kernels.attend_partly(queries, *new, scale, causal=True)
+        return _merged_with(own, queries, parts, scale)
+    if rows.long_parts and tokens <= MASKED_TOKENS and _can_merge(queries, rows):
+        mask = _mask(stretch, range(tokens), queries, rows, rows.length, running)
+        own = kernels.attend_partly(queries, rows.keys, rows.values, scale, mask)
+        return _merged_with(own, queries, list(rows.long_parts), scale)
+    return _attend_in_blocks(stretch, queries, rows, scale, running)
+
+
+def _can_merge(queries: Tensor, rows: LayerRows) -> bool:
+    held = (each for part in rows.long_parts for each in part)
+    if any(each.requires_grad for each in (queries, rows.key_buffer, rows.value_buffer, *held)):
+        return False
+    return kernels.has_partial_kernels(queries.device, queries.dtype, queries.shape[3])
+
+
+def _merged_with(
+    own: PartialAttention, queries: Tensor, parts: list[tuple[Tensor, Tensor]], scale: float
+) -> Tensor:
+    """The output of attention to some rows and to parts that every query sees whole."""
+    others = (kernels.attend_partly(queries, keys, values, scale) for keys, values in parts)
+    return own.merged_output(reduce(PartialAttention.merged, others))
+
+
+def _attend_in_blocks(
+    stretch: Stretch, queries: Tensor, rows: LayerRows, scale: float, running: RunningPass
+) -> Tensor:
+    """Attention to all the rows laid end to end, under a mask."""
+    keys, values = rows.joined()
+    if stretch.length <= MASKED_TOKENS:
+        mask = _mask(stretch, range(stretch.length), queries, rows, keys.shape[2], running)
+        return kernels.attend_masked(queries, keys, values, mask, scale)
+    outputs, earlier = [], keys.shape[2] - stretch.length
+    for start in range(0, stretch.length, MASKED_TOKENS):
+        block = range(start, min(start + MASKED_TOKENS, stretch.length))
+        asking, end = queries[:, :, block.start : block.stop], earlier + block.stop
+        mask = _mask(stretch, block, queries, rows, end, running)
+        with kernels.pinned_backend(len(block)):
+            outputs.append(
+                kernels.attend_masked(asking, keys[:, :, :end], values[:, :, :end], mask, scale)
             )
-        group.rows[index] = keys, values
-        shared = [part.layers[index] for part in group.past if isinstance(part, Cache)]
-        # Joined for this layer only: a lasting copy would double the memory of the cache.
-        keys = torch.cat([*(layer.keys for layer in shared), keys], 1)
-        values = torch.cat([*(layer.values for layer in shared), values], 1)
-        if group not in baton_masks:
-            baton_masks[group] = _mask(stretch, query, repeats=query.shape[1] // heads)
-        mask = _with_bias(baton_masks[group][:, -keys.shape[1] :].contiguous(), shared, heads)
-        # The query heads of a key-value head go in as extra tokens, which spares repeating keys.
-        folded = query[0, :, tokens].reshape(heads, -1, head_dim)
-        output = _attention(folded, keys, values, mask, scaling)
-        outputs.append(output.reshape(1, query.shape[1], -1, head_dim).transpose(1, 2))
-    return torch.cat(outputs, 1), None
+    return torch.cat(outputs, 2)
 
 
-def _attention(queries: Tensor, keys: Tensor, values: Tensor, mask: Tensor, scale: float) -> Tensor:
-    if queries.is_cpu and queries.dtype == torch.bfloat16:
-        output = attend_by_products(queries, keys, values, mask, scale)
-        if output is not None:
-            return output
-    return functional.scaled_dot_product_attention(
-        queries[None], keys[None], values[None], attn_mask=mask, scale=scale
-    )[0]
+def _mask(
+    stretch: Stretch,
+    block: range,
+    queries: Tensor,
+    rows: LayerRows,
+    width: int,
+    running: RunningPass,
+) -> Tensor | None:
+    """An additive mask for a block of the tokens, over the `width` rows that end with their own.
 
-
-def _mask(stretch: Stretch, like: Tensor, repeats: int) -> Tensor:
-    """An additive mask as wide as the longest layer. A shorter layer takes its right end."""
-    parts = [part for part in stretch.group.past if isinstance(part, Cache)]
-    shared_rows = sum(max(layer.rows for layer in part.layers) for part in parts)
-    own = torch.where(stretch.visible, 0, -torch.inf).to(like)
-    return functional.pad(own.repeat(repeats, 1), (shared_rows, 0))
-
-
-def _with_bias(mask: Tensor, shared: list[Layer], heads: int) -> Tensor:
-    if all(layer.bias is None for layer in shared):
-        return mask
-    bias = torch.cat(
-        [mask.new_zeros(heads, each.rows) if each.bias is None else each.bias for each in shared], 1
-    )
-    bias = functional.pad(bias.to(mask), (0, mask.shape[1] - bias.shape[1]))
-    return mask + bias[:, None]
+    It is None if it would hide nothing.
+    """
+    if stretch.causal and len(block) == 1 and rows.bias is None:
+        return None
+    made_for = block.start, block.stop, width
+    if stretch.group not in running.masks or running.masks[stretch.group][0] != made_for:
+        hidden = ~stretch.visible(block, queries.device)
+        repeats = queries.shape[1] // rows.key_buffer.shape[1]
+        mask = queries.new_zeros(repeats, len(block), width + -width % kernels.MASK_ALIGNMENT)
+        mask[..., width - hidden.shape[1] : width].masked_fill_(hidden, -torch.inf)
+        running.masks[stretch.group] = made_for, mask.flatten(0, 1)[None, None]
+    mask = running.masks[stretch.group][1]
+    if rows.bias is not None:
+        own = len(stretch.owners) - stretch.length + block.stop
+        start = width - own - rows.copied
+        mask = mask + functional.pad(rows.bias, (start, mask.shape[3] - width + own))[:, None]
+    return mask[..., :width]

@@ -3,7 +3,7 @@
 import copy
 import inspect
 from collections.abc import Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import replace
 from functools import cached_property
 from typing import Any, Self
@@ -15,13 +15,17 @@ from transformers import AttentionInterface
 from baton.errors import InputError
 from baton.kv.cache import Cache, Layer
 from baton.models.backends import torch_models
-from baton.models.backends.base import Backend, Group, Pass
+from baton.models.backends.base import PASS_TOKENS, Backend, Group, Pass
 from baton.models.backends.cpu_bfloat16 import prepack
 from baton.models.backends.devices import choose_device, native_dtype
-from baton.models.backends.torch_attention import attend
+from baton.models.backends.torch_attention import RunningPass, attend
+from baton.models.backends.torch_kernels import pinned_backend
 from baton.models.checkpoint import Checkpoint
 from baton.models.spec import ModelSpec
 
+# A GPU is only kept busy by long passes. These limits bound the memory of their activations, and on
+# Apple's GPUs that of the attention logits, which torch may lay out in full.
+_GPU_PASS_TOKENS = {"cuda": 32768, "mps": 2048}
 _ATTENTION = "baton"
 AttentionInterface.register(_ATTENTION, attend)
 
@@ -38,6 +42,7 @@ class TorchBackend(Backend):
     def __init__(self, model: Any) -> None:
         self.model = torch_models.copy_sharing_weights(model)
         self.device, self.dtype = str(model.device), model.dtype
+        self.pass_tokens = _GPU_PASS_TOKENS.get(model.device.type, PASS_TOKENS)
         self.resumes_in_chunks = torch_models.resumes_in_chunks(model)
         self.short_rope_tokens = torch_models.short_rope_tokens(model.config)
         self._layer_kinds = torch_models.layer_kinds(model)
@@ -66,14 +71,14 @@ class TorchBackend(Backend):
 
     def run(self, forward: Pass) -> Tensor:
         """Run a pass on Baton's attention."""
-        lengths = [_cached_rows(forward, layer) for layer in range(len(self._layer_kinds))]
+        lengths = _cached_rows(forward, len(self._layer_kinds))
 
         def warm_up() -> None:
             kinds = list(zip(self._layer_kinds, lengths, strict=True))
             with torch_models.up_to_last_new_layer(self._attending, kinds):
                 self._run(_without_effects(forward))
 
-        own = [stretch.visible.shape for stretch in forward.stretches]
+        own = [(stretch.length, len(stretch.owners)) for stretch in forward.stretches]
         self.clock.before_pass((*own, *lengths), warm_up)
         return self._run(forward)
 
@@ -96,8 +101,8 @@ class TorchBackend(Backend):
         return inputs, self.model.lm_head(torch.eye(inputs.shape[1]).to(inputs)).T
 
     def export(self, group: Group) -> list[Layer]:
-        """The group's own rows, without a copy."""
-        return [Layer(keys, values) for keys, values in group.rows.values()]
+        """The group's own rows."""
+        return [rows.own() for rows in group.rows.values()]
 
     def peak_memory_bytes(self) -> int:
         """The most that torch has held on a CUDA device, and 0 on any other."""
@@ -117,30 +122,36 @@ class TorchBackend(Backend):
 
     def _run(self, forward: Pass) -> Tensor:
         model, embeddings = self._attending, forward.embeddings
+        # One copy to the device, since each makes the host wait.
+        integers = self._tensor([*forward.ids, *forward.positions, *forward.wanted])
+        ids, positions, wanted = integers.tensor_split([len(forward.ids), 2 * len(forward.ids)])
         if embeddings is None:
-            embeddings = model.get_input_embeddings()(self._tensor(forward.ids))
-        masks: dict[Group, Tensor] = {}
-        with ExitStack() as hooks:
+            embeddings = model.get_input_embeddings()(ids)
+        running = RunningPass(forward, last_layer=len(self._layer_kinds) - 1)
+        logits = embeddings.new_empty(0)
+        with ExitStack() as stack:
             if trace := forward.trace:
 
                 def keep_hidden(module: Any, inputs: Any, hidden: Tensor) -> None:
                     trace.hidden = hidden[0, forward.wanted[-1]]
 
-                hooks.enter_context(model.model.norm.register_forward_hook(keep_hidden))
-            logits: Tensor = model(
+                stack.enter_context(model.model.norm.register_forward_hook(keep_hidden))
+            stack.enter_context(pinned_backend(max(each.length for each in forward.stretches)))
+            if not forward.wanted:
+                stack.enter_context(suppress(torch_models.FarEnoughError))
+            logits = model(
                 inputs_embeds=embeddings.to(self.device, self.dtype)[None],
-                position_ids=self._tensor(forward.positions)[None],
-                logits_to_keep=self._tensor(forward.wanted),
+                position_ids=positions[None],
+                logits_to_keep=wanted,
                 use_cache=False,
-                baton_pass=forward,
-                baton_masks=masks,
-            ).logits
-        if not masks:
+                baton_pass=running,
+            ).logits[0]
+        if not running.attended:
             raise InputError(
                 "the model did not call Baton's attention: its `forward` has been replaced, as by "
                 "torch.compile, so give the model as it was loaded"
             )
-        return logits[0]
+        return logits
 
     def _run_native(
         self, ids: Sequence[int], start: int, state: Any, keep: int
@@ -149,7 +160,8 @@ class TorchBackend(Backend):
         if "position_ids" in self._arguments:  # Left to itself, Bamba counts from 0 in each pass.
             inputs["position_ids"] = self._tensor(range(start, start + len(ids)))[None]
         # To transformers, keeping 0 logits means keeping all.
-        output = self.model(**inputs, use_cache=True, logits_to_keep=max(keep, 1))
+        with pinned_backend(len(ids)):
+            output = self.model(**inputs, use_cache=True, logits_to_keep=max(keep, 1))
         logits = output.logits[0]
         return logits[len(logits) - keep :], getattr(output, self._state_name)
 
@@ -157,12 +169,11 @@ class TorchBackend(Backend):
         return torch.tensor(integers, dtype=torch.long, device=self.device)
 
 
-def _cached_rows(forward: Pass, layer: int) -> tuple[int, ...]:
-    """How many rows of its past each stretch of a pass attends to in a layer."""
+def _cached_rows(forward: Pass, layers: int) -> list[tuple[int, ...]]:
+    """For each layer, the rows of each part that the stretches of a pass follow."""
     pasts = (stretch.group.past for stretch in forward.stretches)
-    return tuple(
-        sum(part.layers[layer].rows for part in past if isinstance(part, Cache)) for past in pasts
-    )
+    parts = [part for past in pasts for part in past if isinstance(part, Cache)]
+    return [tuple(part.layers[layer].rows for part in parts) for layer in range(layers)]
 
 
 def _without_effects(forward: Pass) -> Pass:

@@ -99,7 +99,7 @@ def layer_kinds(model: Any) -> list[Hashable]:
     ]
 
 
-class _FarEnoughError(Exception):
+class FarEnoughError(Exception):
     """Ends a pass early."""
 
 
@@ -108,8 +108,8 @@ def up_to_last_new_layer(model: Any, kinds: Sequence[Hashable]) -> Iterator[None
     """End the pass in this block once a layer of each kind has run: usually after the first."""
 
     def stop(*_: Any) -> None:
-        raise _FarEnoughError
+        raise FarEnoughError
 
     last = decoder_layers(model)[max(map(kinds.index, kinds))]
-    with last.register_forward_hook(stop), suppress(_FarEnoughError):
+    with last.register_forward_hook(stop), suppress(FarEnoughError):
         yield

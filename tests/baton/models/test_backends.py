@@ -84,7 +84,7 @@ def test_rotating_keys_gives_those_of_a_later_prefill(checkpoint, name):
 
 def test_a_batch_over_several_pasts_writes_what_each_would_alone(model, monkeypatch):
     monkeypatch.setattr(session, "GROUP_SEQUENCES", 2)
-    monkeypatch.setattr(session, "PASS_TOKENS", 7)
+    monkeypatch.setattr(model.backend, "pass_tokens", 7)
     first, second = model.extend((), TEXT[:30]), model.extend((), TEXT[30:50])
     pasts = [first, first, first, second, (), first]
     prompts = [
@@ -190,7 +190,7 @@ def test_mlx_attends_accurately_in_16_bits_when_logits_are_in_the_thousands(dtyp
         all_keys = mx.concatenate([exact, keys[:, -1:]], axis=1)
     else:
         all_keys = keys
-    stretch = Stretch(Group(()), slice(0, 1), torch.ones(1, 1, dtype=torch.bool))
+    stretch = Stretch(Group(()), slice(0, 1), torch.zeros(1, dtype=torch.long))
     mask = mx.zeros((1, 1), keys.dtype)
     view = LayerView(Pass([0], [40], [stretch], [0]), [[[cached]]], [mask], 0, None)
     found = attend(queries[None], keys[None, :, -1:], values[None, :, -1:], view, 1 / 8)
