@@ -10,10 +10,11 @@ from baton.models.spec import Style
 from baton.models.template import words_before
 from baton.text.instruction import QUESTION, TEXT, split_instruction
 from baton.text.quotes import read_quoted
-from baton.text.source import Text
+from baton.text.source import Text, Turn, written_out
 
 # Left to itself, a small model restates the question. Inside quotes it gives the phrase and stops.
 _QUOTED_LEAD, _PLAIN_LEAD = 'Short answer: "', "Answer:"
+_EXAMPLE_TURNS = Turn("user", "{the user's turn}"), Turn("assistant", "{the reply, and so on}")
 
 
 class Prompt(Chat):
@@ -51,7 +52,11 @@ class Prompt(Chat):
         return read_quoted(self._said(tokens)).answer if self._quoted else super().read(tokens)
 
     def __str__(self) -> str:
-        ids = self.prefix + self.tokenize(Text(text=TEXT)).ids + self.question(QUESTION)
+        source = Text(text=TEXT)
+        if self._converses:
+            text, outline = written_out(_EXAMPLE_TURNS)
+            source = Text(text=text, turns=outline)
+        ids = self.prefix + self.tokenize(source).ids + self.question(QUESTION)
         return str(self._checkpoint.tokenizer.decode(ids))
 
 

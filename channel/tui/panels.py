@@ -47,9 +47,7 @@ def link_panel(board: Board, width: int, height: int) -> Panel:
     lines[-1].justify = "center"
     if trial:
         method = board.ledger.start.methods[trial.method]
-        title = line(
-            (f"{method.wp30} " if method.wp30 else "", "default"), (method.label, "bold default")
-        )
+        title = line((method.label, "bold default"))
         share = max(room // max(len(trial.messages), 1) - 1, 1)
         shown = list(trial.messages)[-room:]
         blocks = [_message(message, inner, share) for message in shown]
@@ -115,7 +113,8 @@ def _message(message: Crossed, width: int, preview_rows: int) -> list[Text]:
         arrow = line(ends[0], (label, f"bold {colour}"), size, *ends[1:])
     else:
         arrow = line(("◀" + "━" * shaft, colour), (label, f"bold {colour}"), size, ("━━", colour))
-    preview = _wrapped(literal(message.preview.strip(), "dim"), width, preview_rows)
+    start = message.preview.strip()[: 2 * width * preview_rows]  # Wrapping it all would be slow.
+    preview = _wrapped(literal(start, "dim"), width, preview_rows)
     for each in preview:
         each.justify = "left" if message.down else "right"
     return [arrow, *preview]

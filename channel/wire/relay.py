@@ -22,7 +22,8 @@ Emit = Callable[[Event], None]
 StorePayload = Callable[[Frames, int], str | None]
 """Stores a message of a payload of about so many bytes, if it will, and gives its digest."""
 
-_PREVIEW_CHARACTERS = 1500
+# The report shows all that was sent. This is about 250,000 tokens, more than most models read.
+_PREVIEW_CHARACTERS = 1_000_000
 _MESSAGES_IN_FLIGHT = 16
 
 

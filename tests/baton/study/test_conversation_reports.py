@@ -72,3 +72,8 @@ def test_conversations_and_documents_are_not_mixed(run, tmp_path):
     (file := tmp_path / "task.jsonl").write_text("\n".join(map(json.dumps, rows)))
     with pytest.raises(InputError, match="documents 1 and 2, only one is a conversation"):
         run(["text"], task={"file": file})
+
+
+def test_the_recorded_prompt_of_a_conversation_has_turns_as_the_one_used_does(run):
+    prompt = run(["text"], task=CONVERSATION).ledger.agents.agents["receiver"].prompt
+    assert re.search(r"<\|user\|>\{.*<\|assistant\|>\{.*<\|user\|>\{question\}", prompt)
