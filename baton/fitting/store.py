@@ -8,7 +8,7 @@ import json
 import os
 import re
 import shutil
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -23,7 +23,9 @@ from baton.lazy import torch
 
 if TYPE_CHECKING:
     from baton.fitting.context import FitContext
+    from baton.models.checkpoint import Checkpoint
     from baton.steps.step import FittedStep
+    from baton.text.source import Role, Text
 
 _KEYED = ("recipe", "code", "calibration", "_fingerprint", "_template")
 _KIND = re.compile(r"[\w-]{0,48}")
@@ -91,16 +93,23 @@ def cache_path(kind: str, origin: Mapping[str, str]) -> Path:
     return cache_folder() / f"{Path(kind).name}-{key}.safetensors"
 
 
-def fit_unless_stored(step: FittedStep, context: FitContext) -> tuple[Path, bool]:
-    """The file of the step's artefact for these models, and whether it was there already."""
+def artefact_origin(
+    step: FittedStep, models: Mapping[Role, Checkpoint], calibration: Sequence[Text]
+) -> dict[str, str]:
+    """All that the step's artefact for these models is made from."""
     origin = {"recipe": step.recipe, "code": step.version()}
-    origin["calibration"] = _digest([[each.text, each.turns] for each in context.calibration])
-    models = context.checkpoints
+    origin["calibration"] = _digest([[each.text, each.turns] for each in calibration])
     for role in step.fitted_on:
         origin[role] = models[role].name
         origin[f"{role}_fingerprint"] = models[role].fingerprints.exact
         origin[f"{role}_float16"] = models[role].fingerprints.float16
         origin[f"{role}_template"] = models[role].template_digest
+    return origin
+
+
+def fit_unless_stored(step: FittedStep, context: FitContext) -> tuple[Path, bool]:
+    """The file of the step's artefact for these models, and whether it was there already."""
+    origin = artefact_origin(step, context.checkpoints, context.calibration)
     path = cache_path(step.name, origin)
     if path.exists():
         return path, True

@@ -17,7 +17,7 @@ from channel.runs.identity import identity, step_parts
 from channel.runs.invocation import remember_plugins
 from channel.runs.pair import EventSink, Job, RunConfig, paired
 from channel.runs.plan import Plan
-from channel.runs.race import raced_trials
+from channel.runs.race import Race
 from channel.runs.recorder import Recorder
 from channel.tui.display import Display
 from channel.wire.remote import ListenConfig
@@ -49,29 +49,29 @@ class Conductor:
         self.ledger = self._recorder.ledger
         self._sink = EventSink(self.path, self._recorder.emit, self._folder.keep, display.tick)
 
-    def run(self, race_for: float | None = None) -> None:
+    def run(self, race: Race | None = None) -> None:
         """Do every trial that is due. A resume that is refused leaves the record as it was.
 
-        With `race_for`, the share of text's score to keep, a new run drops its beaten methods.
+        In a `race`, beaten methods are dropped on the way.
         """
         refused = False
         try:
             if self._resume:
                 self._recorder.recall(self._start)
             with self._display.showing(self.ledger):
-                self._record(race_for)
+                self._record(race)
         except (InputError, TrialError):
             refused = not self.ledger.document
             raise
         finally:
             self._folder.close(discard=refused)
 
-    def _record(self, race_for: float | None) -> None:
+    def _record(self, race: Race | None) -> None:
         emit = self._recorder.emit
         try:
             emit(self._start)
             remember_plugins(self.path, self._plan.plugins)
-            emit(events.RunEnded(status="done", peak_memory_bytes=self._conduct(race_for)))
+            emit(events.RunEnded(status="done", peak_memory_bytes=self._conduct(race)))
         except KeyboardInterrupt:
             emit(events.RunEnded(status="interrupted"))
             raise
@@ -101,8 +101,8 @@ class Conductor:
             sample=plan.material.sample,
         )
 
-    def _conduct(self, race_for: float | None) -> dict[str, int]:
-        plan, sink = self._plan, self._sink
+    def _conduct(self, race: Race | None) -> dict[str, int]:
+        plan, sink = self._plan, race.timed(self._sink) if race else self._sink
         jobs = [job for job in map(self._job, range(len(plan.documents))) if job.methods]
         if not jobs:
             sink.say("every trial is done already; checking that the models are the same")
@@ -117,11 +117,11 @@ class Conductor:
             artefacts = {artefact.recipe: artefact.path for artefact in fitted}
         setups = plan.sender_setup(artefacts), plan.receiver_setup(artefacts)
         config = RunConfig(self.ledger.start, *setups)
-        if race_for is None:
+        if race is None:
             return self._work(config, jobs, sink)
         with paired(config, sink) as pair:
-            for document, methods in raced_trials(self.ledger, race_for, sink.emit):
-                pair.work(replace(jobs[document], methods=methods))
+            for document, methods in race.trials(self.ledger, sink.emit):
+                pair.work(replace(self._job(document), methods=methods))
             return pair.peaks()
 
     def _check_models(self) -> None:

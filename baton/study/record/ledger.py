@@ -162,16 +162,21 @@ class Ledger:
                 trial.finish(event.outcomes, [each.topic for each in self.document.questions])
                 if self.start.methods[event.method].sends_cache:
                     trial.counts["sender_tokens_in"] += trial.source_tokens
-                self.finished[event.method][event.document] = trial
+                self.add_trial(event.method, event.document, trial)
                 self._compare_with_full_text(self.document, event)
-                if event.method in self.dropped and self._has_caught_up(event.method):
-                    del self.dropped[event.method]
             case events.MethodDropped():
                 self.dropped[event.method] = event.reason
             case events.RunEnded():
                 self.end = event
                 for role, peak in event.peak_memory_bytes.items():
                     self.peak_memory_bytes[role] = max(peak, self.peak_memory_bytes.get(role, 0))
+
+    def add_trial(self, method: int, document: int, trial: Trial) -> None:
+        """Take in a finished trial, with which a dropped method may have caught up."""
+        self.finished[method][document] = trial
+        running = (trials for at, trials in enumerate(self.finished) if at not in self.dropped)
+        if method in self.dropped and len(self.finished[method]) >= min(map(len, running)):
+            del self.dropped[method]
 
     def on_documents(self, documents: Sequence[int]) -> Self:
         """A view of the run with the trials of these documents alone.
@@ -210,10 +215,6 @@ class Ledger:
         """How many trials the whole run has, without those that dropped methods are spared."""
         spared = sum(self.start.documents - len(self.finished[method]) for method in self.dropped)
         return self.start.documents * len(self.start.methods) - spared
-
-    def _has_caught_up(self, method: int) -> bool:
-        running = (each for at, each in enumerate(self.finished) if at not in self.dropped)
-        return len(self.finished[method]) >= min(map(len, running))
 
     def _compare_with_full_text(
         self, document: events.DocumentStarted, finished: events.TrialFinished
