@@ -2,13 +2,16 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import cache, partial
 
 from baton.errors import TrialError
 from baton.models.checkpoint import Checkpoint
 from baton.models.decoding import Writer
 from baton.models.template import Gap, Layout, gap, lay_out, plain_layout
 from baton.models.tokenized import Token, TokenizedSource, common_start, spoken
-from baton.text.source import BETWEEN_TURNS, Speaker, Text, turns_of
+from baton.models.tool_layout import holds_values, lay_out_tools, value_tokens
+from baton.text.source import BETWEEN_TURNS, Speaker, Text, Turn, turns_of
+from baton.text.tools import Tool, call_text, tools_text, uses_tools
 
 _THINK, _END_THINK = "<think>", "</think>"
 _EXCHANGE: list[Speaker] = ["user", "assistant"]
@@ -52,10 +55,9 @@ class Chat:
         layouts = []
         for first in first_speakers:
             with suppress(TrialError):  # Only the conversations that open so will fail.
-                speakers = [first] if first == "user" else [first, "user"]
-                layouts.append(self._lay_out([*speakers, "assistant", "user"]))
-        starts = (gap(checkpoint, each.gaps[0], first=True, words=preface) for each in layouts)
-        self.prefix = common_start([self._before_text.ids, *(start.ids for start in starts)])
+                layouts += [self._lay_out_turns(turns) for turns in _openings(first)]
+        starts = [[token.id for token in self._opening(each)[0]] for each in layouts]
+        self.prefix = common_start([self._before_text.ids, *starts])
         """All that comes first, whichever text or conversation follows."""
         # A callback's tokens cannot depend on the conversation, of which a cache tells nothing.
         spaces = [gap(checkpoint, each.gaps[-2]).space for each in layouts]
@@ -125,23 +127,53 @@ class Chat:
 
     def _converse(self, source: Text) -> list[Token]:
         turns = turns_of(source.text, source.turns)
-        (first, *between, _), order = self._lay_out([*(turn.speaker for turn in turns), "user"])
-        ids, space = gap(self._checkpoint, first, first=True, words=self._preface)
-        tokens = list(map(Token, ids))
-        gaps = {template: gap(self._checkpoint, template) for template in set(between)}
-        for number, template in enumerate(between):
-            speaker, text = turns[order[number]]
+        layout = self._lay_out_turns([*turns, Turn("user", "")])
+        tokens, space = self._opening(layout)
+        template_gap = cache(partial(gap, self._checkpoint))
+        for number, template in enumerate(layout.gaps[1:-1]):
+            speaker, text = turns[layout.order[number]]
             tokens += spoken(self._checkpoint, text, speaker, number, space)
-            ids, space = gaps[template]
-            tokens += [Token(id, "" if at else "\n", None, number) for at, id in enumerate(ids)]
-        return tokens + self._space_before_callback(space, len(turns) - 1)
+            if holds_values(template):
+                between, space = value_tokens(self._checkpoint, template, number)
+            else:
+                ids, space = template_gap(template)
+                between = [Token(id, turn=number) for id in ids]
+            if between:
+                between[0] = between[0]._replace(piece=f"\n{between[0].piece}")
+            tokens += between
+        return tokens + self._space_before_callback(space, max(len(layout.order) - 2, 0))
+
+    def _opening(self, layout: Layout) -> tuple[list[Token], str]:
+        """What comes before a conversation's first words, and its last space."""
+        template = layout.gaps[0]
+        if holds_values(template):
+            return value_tokens(self._checkpoint, template, 0, first=True, words=self._preface)
+        ids, space = gap(self._checkpoint, template, first=True, words=self._preface)
+        return list(map(Token, ids)), space
 
     def _space_before_callback(self, space: str, turn: int) -> list[Token]:
         """The template's last space, unless the callback's first token holds it."""
         ids = self._checkpoint.encode(space.removeprefix(self._callback_space))
         return [Token(id, turn=turn) for id in ids]
 
+    def _lay_out_turns(self, turns: Sequence[Turn]) -> Layout:
+        if uses_tools(turns) and self._checkpoint.tokenizer.chat_template:
+            return lay_out_tools(self._checkpoint, turns)
+        return self._lay_out([turn.speaker for turn in turns])
+
     def _lay_out(self, speakers: Sequence[Speaker]) -> Layout:
         if self._checkpoint.tokenizer.chat_template:
             return lay_out(self._checkpoint, speakers)
         return plain_layout(self._checkpoint, speakers, labelled=self._converses)
+
+
+def _openings(first: Speaker) -> list[list[Turn]]:
+    """Short conversations that between them start in every way that one of this speaker's can."""
+    starts: list[list[Speaker]] = [[first] if first == "user" else [first, "user"]]
+    if first == "tools":  # The template may refuse them, and they are then the system's words.
+        starts += [["tools", "system", "user"], ["system", "user"]]
+    texts = {"tools": tools_text([Tool("a")]), "call": call_text("a", {})}
+    return [
+        [Turn(speaker, texts.get(speaker, "")) for speaker in [*start, *reversed(_EXCHANGE)]]
+        for start in starts
+    ]

@@ -4,18 +4,18 @@ import re
 from collections.abc import Sequence
 from contextlib import suppress
 from datetime import date
-from itertools import groupby
 from typing import NamedTuple
 
 from jinja2 import TemplateError
 
 from baton.errors import TrialError
 from baton.models.checkpoint import Checkpoint
-from baton.text.source import BETWEEN_TURNS, Speaker, label
+from baton.text.source import BETWEEN_TURNS, Speaker, Turn, label
+from baton.text.tools import as_messages, joined, offered_tools
 
 # Stands for a numbered turn while the template is rendered, with Unicode's private characters.
-_SLOT = "\ue000{}\ue000"
-_SLOTS = re.compile(_SLOT.format(r"(\d+)"))
+SLOT = "\ue000{}\ue000"
+_SLOTS = re.compile(SLOT.format(r"(\d+)"))
 # Some templates state the date, which would give the same run another prompt tomorrow.
 _TODAY = re.compile(r"""strftime_now\((["'])(.*?)\1\)""")
 
@@ -39,13 +39,17 @@ class Gap(NamedTuple):
 
 def lay_out(checkpoint: Checkpoint, speakers: Sequence[Speaker]) -> Layout:
     """Render turns that end with the user's. Those that the template refuses are regrouped."""
-    messages = [(speaker, _SLOT.format(at)) for at, speaker in enumerate(speakers)]
-    with suppress(TrialError):
-        return _render(checkpoint, messages, len(speakers))
-    with suppress(TrialError):
-        return _render(checkpoint, _alternating(messages), len(speakers))
-    without_system = [("user" if who == "system" else who, slot) for who, slot in messages]
-    return _render(checkpoint, _alternating(without_system), len(speakers))
+    slotted = [Turn(speaker, SLOT.format(at)) for at, speaker in enumerate(speakers)]
+    return lay_out_worded(checkpoint, slotted)
+
+
+def lay_out_worded(checkpoint: Checkpoint, turns: Sequence[Turn]) -> Layout:
+    """The same, for turns whose texts are slots and any words of Baton's own."""
+    for form in (turns, _alternating(turns)):
+        with suppress(TrialError):
+            return render(checkpoint, form)
+    without_system = [Turn("user" if who == "system" else who, text) for who, text in turns]
+    return render(checkpoint, _alternating(without_system))
 
 
 def gap(checkpoint: Checkpoint, template: str, first: bool = False, words: str = "") -> Gap:
@@ -71,34 +75,36 @@ def words_before(checkpoint: Checkpoint, words: str) -> Gap:
     return Gap(checkpoint.encode(words), "")
 
 
-def _alternating(messages: Sequence[tuple[Speaker, str]]) -> list[tuple[Speaker, str]]:
+def _alternating(turns: Sequence[Turn]) -> list[Turn]:
     """One speaker's turns in a row become one, and the assistant does not speak first."""
-    joined = [
-        (speaker, BETWEEN_TURNS.join(text for _, text in run))
-        for speaker, run in groupby(messages, lambda message: message[0])
-    ]
-    first = 1 if joined[0][0] == "system" else 0
-    if joined[first][0] == "assistant":
-        joined.insert(first, ("user", ""))
-    return joined
+    alternating = joined(turns)
+    first = 1 if alternating[0].speaker == "system" else 0
+    if alternating[first].speaker == "assistant":
+        alternating.insert(first, Turn("user", ""))
+    return alternating
 
 
-def _render(checkpoint: Checkpoint, messages: Sequence[tuple[Speaker, str]], turns: int) -> Layout:
+def render(checkpoint: Checkpoint, turns: Sequence[Turn], singly: bool = False) -> Layout:
+    """The template around these turns' slots. With `singly`, each call is a message."""
+    tools = offered_tools(turns) or None
+    template = checkpoint.tokenizer.get_chat_template(tools=tools)
     try:
         rendered = checkpoint.tokenizer.apply_chat_template(
-            [{"role": speaker, "content": text} for speaker, text in messages],
-            chat_template=_TODAY.sub(_fixed_day, checkpoint.tokenizer.get_chat_template()),
+            as_messages(turns, singly),
+            tools=tools,
+            chat_template=_TODAY.sub(_fixed_day, template),
             tokenize=False,
             add_generation_prompt=True,
             enable_thinking=False,
         )
-    except TemplateError as error:
+    except (TemplateError, TypeError) as error:  # A call's arguments may not be what it expects.
         raise TrialError(
             f"the chat template of {checkpoint.name} refuses the turns: {error}"
         ) from error
     parts = _SLOTS.split(rendered)
     order = list(map(int, parts[1::2]))
-    if sorted(order) != list(range(turns)) or order[-1] != turns - 1:
+    given = sorted(int(number) for turn in turns for number in _SLOTS.findall(turn.text))
+    if sorted(order) != given or order[-1] != given[-1]:
         raise TrialError(
             f"the chat template of {checkpoint.name} drops or repeats a turn, or moves one after "
             "the question"

@@ -6,6 +6,7 @@ from itertools import pairwise, takewhile
 from typing import NamedTuple
 
 from baton.models.checkpoint import Checkpoint
+from baton.text.sentences import Span
 from baton.text.source import Speaker, Text
 
 
@@ -47,10 +48,15 @@ def spoken(
     checkpoint: Checkpoint, text: str, speaker: Speaker, turn: int = 0, space: str = ""
 ) -> list[Token]:
     """The tokens of a speaker's words. The first also holds any `space` of the template's."""
-    ends = [0, *(end - len(space) for _, end in checkpoint.token_spans(space + text))]
-    pieces = (text[start:end] for start, end in pairwise(max(end, 0) for end in ends))
-    ids = checkpoint.encode(space + text)
+    spans = [(0, end - len(space)) for _, end in checkpoint.token_spans(space + text)]
+    ids, pieces = checkpoint.encode(space + text), pieces_of(text, spans)
     return [Token(id, piece, speaker, turn) for id, piece in zip(ids, pieces, strict=True)]
+
+
+def pieces_of(text: str, spans: Sequence[Span]) -> list[str]:
+    """For each token's span, the characters that end in it."""
+    ends = [0, *(max(end, 0) for _, end in spans)]
+    return [text[start:end] for start, end in pairwise(ends)]
 
 
 def common_start(runs: Sequence[Sequence[int]]) -> list[int]:

@@ -36,9 +36,12 @@ class TextTokenizer:
 
     def token_spans(self, text: str) -> list[tuple[int, int]]:
         """The characters that each token of the text covers."""
-        anchor, skipped = self._anchor
-        spans = self._tokenize(anchor + text, return_offsets_mapping=True)["offset_mapping"]
-        return [(start - len(anchor), end - len(anchor)) for start, end in spans[skipped:]]
+        return self._spans(text, *self._anchor, controls=False)
+
+    def template_spans(self, text: str, first: bool = False) -> list[tuple[int, int]]:
+        """The same for the tokens that `encode_template` gives."""
+        anchor, skipped = ("", 0) if first else self._anchor
+        return self._spans(text, anchor, skipped, controls=True)
 
     def decode(self, tokens: Sequence[int]) -> str:
         """The text, less a last character whose bytes have not all been written."""
@@ -72,6 +75,17 @@ class TextTokenizer:
             text = text[: min(spans[tokens][0], len(text) - 1)]
         return text
 
+    def cut_to_end(self, text: str, tokens: int) -> str:
+        """The longest end of the text that starts on a whole character and fits the count."""
+        enough = tokens + _SPARE_TOKENS
+        length = enough * _CHARACTERS_PER_TOKEN
+        while length < len(text) and len(self.encode(text[-length:])) < enough:
+            length *= 2
+        text = text[-length:]
+        while len(spans := self.token_spans(text)) > tokens:
+            text = text[max(spans[-tokens - 1][1], 1) :]
+        return text
+
     def is_control(self, token: int) -> bool:
         """Whether a token is one that no text can become."""
         added = self.tokenizer.added_tokens_decoder.get(token)
@@ -87,6 +101,11 @@ class TextTokenizer:
         """What is put before a text, and how many tokens that makes."""
         alone, anchor, anchored = self._tokenize(["a", _ANCHOR, f"{_ANCHOR}a"])["input_ids"]
         return ("", 0) if anchored == anchor + alone else (_ANCHOR, len(anchor))
+
+    def _spans(self, text: str, anchor: str, skipped: int, controls: bool) -> list[tuple[int, int]]:
+        spans = self._tokenize(anchor + text, controls, return_offsets_mapping=True)
+        shift = len(anchor)
+        return [(start - shift, end - shift) for start, end in spans["offset_mapping"][skipped:]]
 
     def _encode(self, text: str, controls: bool) -> list[int]:
         anchor, skipped = self._anchor

@@ -1,8 +1,6 @@
 """What is asked of a server and what it replies, and Baton's prompts as a list of messages."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from itertools import groupby
 from typing import Any, NamedTuple
 
 from baton.models.prompt import reply_lead
@@ -11,6 +9,7 @@ from baton.observations import Stop
 from baton.text.instruction import QUESTION, split_instruction
 from baton.text.quotes import read_quoted
 from baton.text.source import BETWEEN_TURNS, Text, Turn, turns_of
+from baton.text.tools import joined
 
 
 @dataclass(frozen=True)
@@ -30,9 +29,11 @@ class ChatRequest:
         return BETWEEN_TURNS.join(turn.text for turn in self.turns)
 
     def prefixed(self, words: str) -> "ChatRequest":
-        """The same request, with these words before all others."""
-        first, *others = self.turns
-        return replace(self, turns=(first._replace(text=words + first.text), *others))
+        """The same request, with these words before all others that are said."""
+        turns = list(self.turns)
+        at = next(at for at, turn in enumerate(turns) if turn.speaker not in ("tools", "call"))
+        turns[at] = turns[at]._replace(text=words + turns[at].text)
+        return replace(self, turns=tuple(turns))
 
 
 class ChatReply(NamedTuple):
@@ -53,7 +54,7 @@ class ChatReply(NamedTuple):
 def turns_about(source: Text, request: str) -> tuple[Turn, ...]:
     """A text or a conversation, and then the user's request as a paragraph or a turn."""
     said = turns_of(source.text, source.turns) if source.turns else [Turn("user", source.text)]
-    return _alternating([*said, Turn("user", request)])
+    return tuple(joined([*said, Turn("user", request)]))
 
 
 def question_request(style: Style, source: Text, question: str) -> ChatRequest:
@@ -74,11 +75,3 @@ def read_answer(style: Style, reply: ChatReply) -> ChatReply:
         return reply._replace(text=text)
     answer, closed = read_quoted(reply.text if reply.was_opened else text[1:])
     return reply._replace(text=answer, stop="end" if closed else reply.stop)
-
-
-def _alternating(turns: Sequence[Turn]) -> tuple[Turn, ...]:
-    """Many templates refuse one speaker twice in a row, so such turns become one."""
-    return tuple(
-        Turn(speaker, BETWEEN_TURNS.join(turn.text for turn in run if turn.text))
-        for speaker, run in groupby(turns, lambda turn: turn.speaker)
-    )

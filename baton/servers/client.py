@@ -1,6 +1,7 @@
 """A model on a server, whose replies are whole and honestly timed, or else fail with the cause."""
 
 import hashlib
+import threading
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -15,8 +16,10 @@ from baton.servers.dialect import Dialect
 from baton.servers.endpoint import Endpoint, RefusedError, TransientError
 from baton.servers.retries import Retries
 from baton.servers.stream import Streamed
+from baton.servers.tools import shows_tools
 from baton.servers.truncation import CutDetector
 from baton.text.source import Turn
+from baton.text.tools import uses_tools
 
 _PROBE = ChatRequest((Turn("user", "Say OK."),), limit=16)
 _FAILED_FINISHES = ("content_filter", "error", "abort")
@@ -35,6 +38,7 @@ class ChatServer:
         """For a caller that leaves failed attempts out of its own times."""
         self._retries = Retries(self.name)
         self._dialect = Dialect(spec.name, spec.server.reasoning_effort)
+        self._probing = threading.Lock()
         self._cuts = CutDetector(self.checkpoint.source_length)
         try:
             self._probe()
@@ -61,6 +65,8 @@ class ChatServer:
             ServerError: No request will succeed any more.
         """
         try:
+            if uses_tools(request.turns):
+                self._probe_tools()
             streamed = self._stream(request, timed)
             self._check_finished(request, streamed)
             if streamed.usage:
@@ -91,6 +97,15 @@ class ChatServer:
         if streamed.has_timings:
             self._dialect = replace(self._dialect, is_llama_server=True, opens_replies=True)
             self._dialect = replace(self._dialect, opens_replies=self._continues_a_lead())
+
+    def _probe_tools(self) -> None:
+        with self._probing:
+            if self._dialect.takes_tools is not None:
+                return
+            self._dialect, shown = replace(self._dialect, takes_tools=True), False
+            with suppress(TrialError):  # llama-server fails so if its template does.
+                shown = shows_tools(self._tokens_read)
+            self._dialect = replace(self._dialect, takes_tools=shown)
 
     def _continues_a_lead(self) -> bool:
         """A server that takes a lead for a finished turn adds the tokens of another's start."""

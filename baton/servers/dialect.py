@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from baton.servers.chat import ChatRequest
+from baton.servers.tools import conversation_fields
 
 _NONCE_DIGITS = 9
 
@@ -19,6 +20,8 @@ class Dialect:
     takes_temperature: bool = True
     is_llama_server: bool = False
     opens_replies: bool = False
+    takes_tools: bool | None = None
+    """Whether its model is shown tools, calls and results. None until a request has any."""
 
     def lead(self, request: ChatRequest) -> str:
         """The words that the reply will really be opened with."""
@@ -26,14 +29,14 @@ class Dialect:
 
     def body(self, request: ChatRequest, timed: bool) -> dict[str, Any]:
         """The request's JSON. A `timed` one cannot be served from the prompt cache."""
+        nonce = ""
         if timed and not self.is_llama_server:
             # A cache matches from the start, so nothing after a new number is found in it.
-            nonce = f"{secrets.randbelow(10**_NONCE_DIGITS):0{_NONCE_DIGITS}}"
-            request = request.prefixed(f"[{nonce}]\n\n")
-        messages = [{"role": speaker, "content": text} for speaker, text in request.turns]
+            nonce = f"[{secrets.randbelow(10**_NONCE_DIGITS):0{_NONCE_DIGITS}}]\n\n"
+        body: dict[str, Any] = {"model": self.model, self.limit_field: request.limit}
+        body |= conversation_fields(request, bool(self.takes_tools), nonce)
         if lead := self.lead(request):
-            messages.append({"role": "assistant", "content": lead})
-        body = {"model": self.model, "messages": messages, self.limit_field: request.limit}
+            body["messages"].append({"role": "assistant", "content": lead})
         if self.takes_temperature:
             body["temperature"] = 0
         if self.reasoning_effort:

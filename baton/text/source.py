@@ -16,11 +16,14 @@ if TYPE_CHECKING:
     from baton.steps.receiver import ReceiverState
 
 Role = Literal["sender", "receiver"]
-Speaker = Literal["system", "user", "assistant"]
+Speaker = Literal["system", "user", "assistant", "tools", "call", "result"]
+"""The last three are the definitions of the tools on offer, one call, and what it returned."""
 Outline = tuple[tuple[Speaker, NonNegativeInt], ...]
 """For each turn, who spoke and how many characters. A document has none."""
 
 BETWEEN_TURNS = "\n\n"
+
+_LABELS = {"call": "Tool call", "result": "Tool result"}
 
 
 class Text(Record, Segment):
@@ -51,7 +54,7 @@ class Turn(NamedTuple):
 
 def label(speaker: Speaker) -> str:
     """What names the speaker at the start of a written-out turn."""
-    return f"{speaker.capitalize()}: "
+    return f"{_LABELS.get(speaker, speaker.capitalize())}: "
 
 
 def written_out(turns: Sequence[Turn]) -> tuple[str, Outline]:

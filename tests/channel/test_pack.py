@@ -111,7 +111,7 @@ def test_a_document_goes_on_after_all_its_blobs(pack):
         (" ", [], "is empty"),
         (json.dumps(TALK)[:-9], [], "line 1: not JSON"),
         (json.dumps([{"messages": TALK}] * 2), [], "2 conversations"),
-        (json.dumps([*TALK, {"role": "tool", "content": "7"}]), [], "messages.5.role"),
+        (json.dumps([*TALK, {"role": "critic", "content": "7"}]), [], "messages.5.role"),
     ],
     ids=range(9),
 )

@@ -20,6 +20,7 @@ NAMES: dict[Unit, tuple[str, ...]] = {
 }
 _DECAY = 0.995
 _IMPORTANCE = {"user": 1.0, "system": 0.7, "assistant": 0.4, None: 0.0}
+_IMPORTANCE |= {"tools": 0.7, "call": 0.4, "result": 1.0}  # As the turns that they stand in.
 _USUAL_NATS = 3
 
 

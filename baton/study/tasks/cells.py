@@ -6,7 +6,7 @@ import re
 import warnings
 from typing import Any
 
-from baton.study.tasks.rows import JSON
+from baton.study.tasks.rows import JSON, Number
 
 _OPENING = re.compile(r"""\s*(?:[\[{]|array\(|\(["'])""")
 # NumPy leaves out the commas, which Python's own parser would take as joining the strings.
@@ -70,7 +70,7 @@ def _scalar(token: re.Match[str]) -> str | bool | None:
         with warnings.catch_warnings(action="ignore"):  # A stray backslash stays as it is.
             return str(ast.literal_eval(token["string"]))
     if token["number"]:
-        return token["number"].removesuffix(".")  # NumPy prints 7.0 as "7.".
+        return Number(token["number"].removesuffix("."))  # NumPy prints 7.0 as "7.".
     if token["constant"]:
         return {"true": True, "false": False}.get(token["constant"].lower())
     return token["curled"]

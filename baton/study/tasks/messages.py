@@ -1,71 +1,20 @@
-"""Conversations as lists of OpenAI-style messages."""
+"""Conversations as lists of chat messages, and the callbacks that are asked about them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from typing import Annotated, Any, Self
+from itertools import groupby
+from typing import Annotated, Any
 
-from pydantic import AfterValidator, BeforeValidator, model_validator
+from pydantic import AfterValidator, AliasChoices, BeforeValidator, Field
 
 from baton.study.tasks.cells import structure
 from baton.study.tasks.document import Document, Question
 from baton.study.tasks.rows import Layout
+from baton.study.tasks.tool_calls import offer_text
+from baton.study.tasks.utterance import Utterance, blocks
 from baton.text.source import Speaker, Turn, turns_of
 
 CALLBACK = "Summarise our conversation."
-
-_SPEAKERS = {"prompter": "user", "human": "user", "gpt": "assistant", "developer": "system"}
-
-
-def _usual_speaker(role: Any) -> Any:
-    if not isinstance(role, str):
-        return role
-    return _SPEAKERS.get(role.strip().lower(), role.strip().lower())
-
-
-def _text_of_parts(content: Any) -> Any:
-    if not isinstance(content, list):
-        return "" if content is None else content
-    texts = [part.get("text") if isinstance(part, dict) else None for part in content]
-    if not all(isinstance(text, str) for text in texts):
-        raise ValueError("expected only parts that are text")
-    return "\n".join(map(str, texts))
-
-
-Role = Annotated[Speaker, BeforeValidator(_usual_speaker)]
-
-
-class Utterance(Layout):
-    """One message of a conversation."""
-
-    role: Role
-    content: Annotated[str, BeforeValidator(_text_of_parts), AfterValidator(str.strip)]
-
-    @property
-    def turn(self) -> Turn:
-        """The message as a turn of a conversation."""
-        return Turn(self.role, self.content)
-
-    @model_validator(mode="before")
-    @classmethod
-    def _as_people_write_it(cls, value: Any) -> Any:
-        """Keys may be in any case, and `user: Hello` is short for a role and its content."""
-        if not isinstance(value, dict):
-            return value
-        fields = {str(name).strip().lower(): field for name, field in value.items()}
-        if fields.get("tool_calls") or fields.get("function_call"):
-            raise ValueError("expected only text, and not a call of a tool")
-        if "from" in fields:  # ShareGPT's
-            return {"role": fields["from"], "content": fields.get("value")}
-        if len(fields) == 1 and fields.keys().isdisjoint(cls.model_fields):
-            ((role, content),) = fields.items()
-            return {"role": role, "content": content}
-        return fields
-
-    @model_validator(mode="after")
-    def _says_something(self) -> Self:
-        if not self.content and self.role != "system":
-            raise ValueError("expected some text in `content`")
-        return self
 
 
 def _without_empty_turns(messages: tuple[Utterance, ...]) -> tuple[Utterance, ...]:
@@ -75,6 +24,10 @@ def _without_empty_turns(messages: tuple[Utterance, ...]) -> tuple[Utterance, ..
     return said
 
 
+def _system_text(content: Any) -> str:
+    return "\n".join(block["text"] for block in blocks(content)).strip()
+
+
 Messages = Annotated[tuple[Utterance, ...], AfterValidator(_without_empty_turns)]
 
 
@@ -82,13 +35,39 @@ class Conversation(Layout):
     """A conversation's messages, and what a request to a chat API gives beside them."""
 
     messages: Annotated[Messages, BeforeValidator(structure)]
-    system: Annotated[str, BeforeValidator(_text_of_parts), AfterValidator(str.strip)] = ""
+    system: Annotated[str, BeforeValidator(_system_text)] = ""
+    tools: Annotated[str, BeforeValidator(offer_text)] = Field(
+        "", validation_alias=AliasChoices("tools", "functions")
+    )
 
     @property
     def turns(self) -> list[Turn]:
-        """All that was said."""
-        opening = [Turn("system", self.system)] if self.system else []
-        return opening + [message.turn for message in self.messages]
+        """All that was offered and said."""
+        opening = [Turn("tools", self.tools), Turn("system", self.system)]
+        return [turn for turn in opening if turn.text] + as_turns(self.messages)
+
+
+def as_turns(messages: Iterable[Utterance]) -> list[Turn]:
+    """A turn for each part. Turns have no ids, so results are put in the order of their calls."""
+    parts = [
+        (Turn(part.speaker or _speaker(message), part.text), str(part.call))
+        for message in messages
+        for part in message.content
+    ]
+    turns: list[Turn] = []
+    places: dict[str, int] = {}
+    for speaker, run in groupby(parts, lambda part: part[0].speaker):
+        if speaker == "result":
+            turns += [turn for turn, _ in sorted(run, key=lambda part: places.get(part[1], 0))]
+            continue
+        for turn, call in run:
+            places[call] = len(turns)
+            turns.append(turn)
+    return turns
+
+
+def _speaker(message: Utterance) -> Speaker:
+    return "result" if message.role == "tool" else message.role
 
 
 def conversation(

@@ -15,6 +15,7 @@ from baton.study.tasks.rows import Filled, Layout, Row, Table, is_blank, parse_r
 from baton.study.tasks.sets import squad
 
 _INDEX_COLUMN = re.compile(r"|index|level_\d+|unnamed:_\d+|__index_level_\d+__")
+_BESIDE_MESSAGES = ("system", "tools", "functions")
 
 
 class Asked(Layout):
@@ -113,7 +114,9 @@ def table_material(
     """A table's documents, with the columns that were not `used` for them."""
     used = used | {"is_impossible"}
     for row in rows:
-        used.update(choice_columns(row) if is_blank(row.fields.get("messages")) else ["system"])
+        used.update(
+            choice_columns(row) if is_blank(row.fields.get("messages")) else _BESIDE_MESSAGES
+        )
         if str(row.fields.get("topic")).strip().lower() in ("true", "false"):
             used.add("topic")
     unused = [

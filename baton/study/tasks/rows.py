@@ -14,8 +14,15 @@ from baton.errors import InputError, first_fault
 
 Filled = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
 
+
+class Number(str):
+    """A number's spelling, which is text to all but `with_numbers`."""
+
+
 JSON = json.JSONDecoder(
-    parse_int=str, parse_float=str, parse_constant=lambda name: None if name == "NaN" else name
+    parse_int=Number,
+    parse_float=Number,
+    parse_constant=lambda name: None if name == "NaN" else name,
 )
 """Numbers keep their spelling, since an answer of 1.10 is not 1.1. NaN is a missing value."""
 
@@ -78,6 +85,18 @@ def plain_name(heading: str) -> str:
 def is_blank(value: Any) -> bool:
     """Whether a field holds nothing."""
     return value in (None, "", []) or (isinstance(value, str) and value.isspace())
+
+
+def with_numbers(value: Any) -> Any:
+    """A value with numbers where its file had them, at any depth."""
+    match value:
+        case Number():
+            return int(value) if value.lstrip("-").isdecimal() else float(value)
+        case dict():
+            return {key: with_numbers(each) for key, each in value.items()}
+        case list():
+            return [with_numbers(each) for each in value]
+    return value
 
 
 def listed(headings: Iterable[str]) -> str:

@@ -19,7 +19,7 @@ from baton.study.tasks.folder.sampling import USUAL_SAMPLE, Folder
 from baton.study.tasks.formats.documents import MAX_DOCUMENT_BYTES, read_document
 from baton.study.tasks.formats.read import TABLE_SUFFIXES, read_table
 from baton.study.tasks.layouts import read_task_file
-from baton.study.tasks.messages import Messages, conversation, with_callback
+from baton.study.tasks.messages import Messages, as_turns, conversation, with_callback
 from baton.study.tasks.needles import Haystack, Kind, generate_needles
 from baton.study.tasks.own import own_questions
 from baton.study.tasks.rows import Filled
@@ -172,7 +172,7 @@ class Task(Record):
             table = read_table(self.questions_file, self.columns)
             return own_questions(table, self.columns, self._only_document(()))
         if self.messages:
-            return Material([conversation([each.turn for each in self.messages], questions)])
+            return Material([conversation(as_turns(self.messages), questions)])
         return Material([self._only_document(questions)])
 
     def _of_folder(self, path: Path, first: Sequence[str]) -> Material:
@@ -191,7 +191,7 @@ class Task(Record):
 
     def _only_document(self, questions: tuple[Question, ...]) -> Document:
         if self.messages:
-            return Document.of_conversation([each.turn for each in self.messages], questions)
+            return Document.of_conversation(as_turns(self.messages), questions)
         if self.document:
             return Document(read_document(self.document), questions, self.document.stem)
         return Document(str(self.text), questions)

@@ -10,6 +10,7 @@ from baton.study.tasks.formats.documents import read_document
 from baton.study.tasks.formats.json_values import is_json, json_values
 from baton.study.tasks.messages import Conversation
 from baton.study.tasks.rows import Row, Table, parse_row, plain_name
+from baton.study.tasks.utterance import ITEM_TYPES
 from baton.text.source import Turn
 
 TRACE_SUFFIXES = (".json", ".jsonl", ".ndjson")
@@ -17,7 +18,7 @@ TRACE_SUFFIXES = (".json", ".jsonl", ".ndjson")
 # Other JSON is a document, even a table of people that has a `role` column.
 _SPEAKER = re.compile(r'"(role|from)"\s*:\s*"(user|human|assistant|gpt|system)"', re.IGNORECASE)
 _WORDS = re.compile(r'"(content|value)"\s*:', re.IGNORECASE)
-_LIST_NAMES = ("messages", "conversation", "conversations")
+_LIST_NAMES = ("messages", "conversation", "conversations", "input")
 
 
 def documents_in(path: Path, name: str) -> list[Document]:
@@ -33,10 +34,13 @@ def documents_in(path: Path, name: str) -> list[Document]:
 
 
 def is_trace(table: Table) -> bool:
-    """Whether the rows of a JSON file are a conversation's messages."""
-    is_of_messages = all(_is_message(row.fields) for row in table.rows)
+    """Whether a JSON file's rows are no task's, but messages, or requests to the Responses API."""
+    if table.path.suffix.lower() not in TRACE_SUFFIXES:
+        return False
+    if "input" in table.headings and "messages" not in table.headings:
+        return all(_row(*row) for row in table.rows)
     is_asked = bool(Columns().roles(table.headings) - {"title"})
-    return table.path.suffix.lower() in TRACE_SUFFIXES and is_of_messages and not is_asked
+    return not is_asked and all(_is_message(row.fields) for row in table.rows)
 
 
 def conversations_in(text: str, path: Path) -> list[list[Turn]]:
@@ -61,7 +65,10 @@ def conversations_in(text: str, path: Path) -> list[list[Turn]]:
 
 
 def _is_message(value: object) -> bool:
-    return isinstance(value, dict) and not {"role", "from"}.isdisjoint(map(plain_name, value))
+    if not isinstance(value, dict):
+        return False
+    names = set(map(plain_name, value))
+    return "role" in names or {"from", "value"} <= names or value.get("type") in ITEM_TYPES
 
 
 def _row(place: str, value: object) -> Row | None:
@@ -73,5 +80,6 @@ def _row(place: str, value: object) -> Row | None:
     fields = {plain_name(name): field for name, field in value.items()}
     for name in _LIST_NAMES:
         if isinstance(fields.get(name), list) and any(map(_is_message, fields[name])):
-            return Row(place, fields | {"messages": fields[name]})
+            system = fields.get("system") or fields.get("instructions")
+            return Row(place, fields | {"messages": fields[name], "system": system})
     return None

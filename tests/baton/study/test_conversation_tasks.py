@@ -55,7 +55,7 @@ def test_rows_of_one_conversation_are_merged_however_they_are_spelt(tmp_path):
 @pytest.mark.parametrize(
     ("row", "problem"),
     [
-        ({"messages": [{"role": "tool", "content": "x"}]}, "messages.0.role"),
+        ({"messages": [{"role": "critic", "content": "x"}]}, "messages.0.role"),
         (
             {"messages": [{"role": "user", "content": [{"type": "image_url"}]}]},
             "only parts that are text",

@@ -18,7 +18,7 @@ from baton.study.tasks.formats.grid import (
     no_header_error,
     rows_under,
 )
-from baton.study.tasks.rows import Row
+from baton.study.tasks.rows import Number, Row
 
 
 def parquet_rows(content: bytes, path: Path) -> Iterator[Row]:
@@ -91,6 +91,8 @@ def _spelled(value: Any) -> Any:
             return [_spelled(each) for each in value]
         case float() if math.isnan(value):
             return None
+        case int() | float():
+            return Number(value)
         case datetime() if value.time() == time():
             return value.date().isoformat()
     return str(value)

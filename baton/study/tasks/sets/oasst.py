@@ -11,8 +11,9 @@ from pydantic import BeforeValidator
 
 from baton.errors import InputError
 from baton.study.tasks.document import Document
-from baton.study.tasks.messages import Role, conversation
+from baton.study.tasks.messages import conversation
 from baton.study.tasks.rows import Filled, Layout, Row, Table, parse_row
+from baton.study.tasks.utterance import Role
 from baton.text.source import Turn
 
 
