@@ -65,7 +65,7 @@ def _cache_messages(
         after_opening=DropPrefix() not in segments,
         holds_question=QuestionIncluded() in segments,
         fuser=next((each.artefact for each in segments if isinstance(each, Fuse)), ""),
-        pieces=coded.codec.count_pieces(coded.layout.rows),
+        pieces=coded.piece_count,
     )
     yield header
     checksum = header_checksum(header)

@@ -59,6 +59,9 @@ class Sender(Agent):
         )
         if any(chain.sends_cache for chain in self._chains):
             check_cache_pair(model.checkpoint, context.receiver)
+            model.require_cache()
+            for chain in self._chains:
+                chain.check_mapping(model.checkpoint, context.receiver)
             warm_up(context.artefacts.values(), model)
         for step in dict.fromkeys(step for chain in self._chains for step in chain.steps):
             step.prepare(context)

@@ -11,6 +11,7 @@ from hypothesis import settings
 
 from baton.steps.step import known_steps
 from tests.support import local, models
+from tests.support.architectures import build_architecture
 from tests.support.llama_server import llama_server, start_llama_server  # noqa: F401 (fixtures)
 
 settings.register_profile("quick", derandomize=True, max_examples=60, deadline=None, database=None)
@@ -34,6 +35,17 @@ def checkpoint(tmp_path_factory):
         return models.build(tmp_path_factory.mktemp("model"), **json.loads(arguments))
 
     return lambda **arguments: build(json.dumps(arguments, sort_keys=True))
+
+
+@pytest.fixture(scope="session")
+def family_folder(tmp_path_factory):
+    """Builds a tiny checkpoint of a family, as a back end reads it, once."""
+
+    @cache
+    def build(family, backend):
+        return build_architecture(tmp_path_factory.mktemp(family), family, backend)
+
+    return lambda family, backend="torch": build(family, backend if family == "gpt_oss" else None)
 
 
 @pytest.fixture(scope="session")

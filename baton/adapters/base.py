@@ -1,14 +1,18 @@
 """What an adapter must do: wrap a user's model without altering it, and convert its caches."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Hashable, Iterable, Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cached_property, partial
 from typing import Any
 
 from baton.errors import InputError, TrialError
 from baton.kv.cache import Cache, Layer
+from baton.kv.carried import Recurrence, Window
 from baton.lazy import Tensor, torch
+from baton.models.architecture import LayerKind
+from baton.models.checkpoint import refuse_caches
 from baton.models.model import Model
 from baton.models.tokenized import common_start
 
@@ -64,20 +68,25 @@ class Adapter(ABC):
 
         Its rows from `start` on are checked against the ids. If it has none there, all are.
         """
+        checkpoint = self.model.checkpoint
         layers = [] if cache is None else self._layers_of(cache)
-        provenance = (
-            getattr(layers[0], "baton_provenance", Provenance()) if layers else Provenance()
-        )
-        dropped, checkpoint = provenance.dropped, self.model.checkpoint
+        if not layers:
+            return None, Provenance()
+        kinds, (count, heads, head_dim) = checkpoint.architecture.layers, checkpoint.shape
+        other_model = InputError(f"the cache is of another model than {checkpoint.name}")
+        if len(layers) != len(kinds):
+            raise other_model
+        full = self._full_layers(layers)
+        provenance = getattr(full[0], "baton_provenance", Provenance())
+        dropped = provenance.dropped
         rows = [
-            each for at, layer in enumerate(layers) if (each := self._rows_of(layer, at, dropped))
+            each for at, layer in enumerate(full) if (each := self._rows_of(layer, at, dropped))
         ]
         if not rows:
             return None, Provenance()
-        count, heads, head_dim = checkpoint.shape
         is_shaped = [each.keys.shape for each in rows] == [(heads, rows[0].rows, head_dim)] * count
         if not is_shaped or provenance.fingerprint not in ("", checkpoint.fingerprint):
-            raise InputError(f"the cache is of another model than {checkpoint.name}")
+            raise other_model
         end, unpacked = rows[0].rows + dropped, provenance.shared_with(ids)
         if end > len(ids):
             raise InputError(
@@ -89,24 +98,66 @@ class Adapter(ABC):
                 "a selection has dropped some of the cache's rows, so it cannot be cut back or "
                 f"given other ids within the {len(provenance.ids):,} tokens that were unpacked"
             )
+        carried = tuple(
+            self._checked_state(layer, kind, end)
+            for layer, kind in zip(layers, kinds, strict=True)
+            if kind.kind != "full"
+        )
+        held = Cache(tuple(rows), end, carried=carried)
         first = max(start, unpacked) if start < end else unpacked
         if first < end:
-            self._check_tokens(rows[0].values[:, first - end :], ids[first:end], first)
-        return Cache(tuple(rows), end), provenance
+            self._check_tokens(held, ids[first:end])
+        return held, provenance
 
     def write(self, rows: Cache, ids: Sequence[int], blobs: tuple[bytes, ...]) -> Any:
         """The library's own cache of the rows that these blobs gave."""
         dropped = len(ids) - rows.layers[0].rows
-        cache = self._new_cache(rows.layers, dropped)
+        cache = self._new_cache(rows, dropped)
         provenance = Provenance(self.model.checkpoint.fingerprint, blobs, tuple(ids), dropped)
-        self._layers_of(cache)[0].baton_provenance = provenance
+        self._full_layers(self._layers_of(cache))[0].baton_provenance = provenance
         return cache
 
-    def _check_tokens(self, values: Tensor, ids: Sequence[int], first: int) -> None:
-        """The first layer's values depend on nothing but the token, so are quick to work out."""
-        distinct, places = torch.tensor(ids).unique(return_inverse=True)
-        held = values.transpose(0, 1).flatten(1)
-        expected = self._first_values(distinct.tolist()).to(held)
+    def require_cache(self) -> None:
+        """Refuse a model unless its library goes on from Baton's rows as from its own."""
+        refuse_caches(self.model.checkpoint.name, self._obstacle)
+
+    @cached_property
+    def _obstacle(self) -> str | None:
+        model = self.model
+        return model.cache_obstacle or model.probe.obstacle_to(partial(self._new_cache, dropped=0))
+
+    def _full_layers(self, layers: list[Any]) -> list[Any]:
+        kinds = self.model.checkpoint.architecture.layers
+        return [layer for layer, kind in zip(layers, kinds, strict=True) if kind.kind == "full"]
+
+    def _checked_state(self, layer: Any, kind: LayerKind, end: int) -> Window | Recurrence:
+        checkpoint = self.model.checkpoint
+        state, tokens = self._state_of(layer, kind)
+        if tokens not in (None, end):
+            raise InputError(
+                f"the cache's {kind.kind} layers have read {tokens:,} tokens and its others "
+                f"{end:,}. Such a cache cannot be cut back: give it whole, or give no cache"
+            )
+        expected = checkpoint.architecture.recurrence
+        if isinstance(state, Window):
+            state, (_, heads, head_dim) = state.last(kind.window - 1), checkpoint.shape
+            expected = ((heads, min(end, kind.window - 1), head_dim),) * 2
+        if tuple(each.shape for each in state) != expected:
+            raise InputError(f"the cache is of another model than {checkpoint.name}")
+        return state
+
+    def _check_tokens(self, cache: Cache, ids: Sequence[int]) -> None:
+        """Hold a cache's last tokens against these, as far back as its first layer keeps them.
+
+        What that layer keeps of a token depends on nothing else, so is quick to work out.
+        """
+        is_full = self.model.checkpoint.architecture.layers[0].kind == "full"
+        layer = cache.layers[0] if is_full else cache.carried[0]
+        kept = layer.inputs.T[None] if isinstance(layer, Recurrence) else layer.values
+        held = kept[:, -len(ids) :].transpose(0, 1).flatten(1)
+        first = cache.next_position - len(held)
+        distinct, places = torch.tensor(ids[-len(held) :]).unique(return_inverse=True)
+        expected = self.first_values(distinct.tolist()).to(held)
         errors = (held - expected[places]).norm(dim=1)
         alike = errors <= _MOST_ERROR * expected.norm(dim=1)[places]
         if len(wrong := alike.logical_not().nonzero()):
@@ -130,21 +181,25 @@ class Adapter(ABC):
 
     @abstractmethod
     def _rows_of(self, layer: Any, index: int, dropped: int) -> Layer | None:
-        """What one of those holds, without a copy where that can be."""
+        """What one with full attention holds, without a copy where that can be."""
 
     @abstractmethod
-    def _new_cache(self, layers: Iterable[Layer], dropped: int) -> Any:
-        """From each layer's rows. After a selection, the positions are `dropped` past the rows."""
+    def _state_of(self, layer: Any, kind: LayerKind) -> tuple[Window | Recurrence, int | None]:
+        """What a windowed or recurrent one holds, and after how many tokens if it counts them."""
 
     @abstractmethod
-    def _first_values(self, ids: Sequence[int]) -> Tensor:
-        """[tokens, kv_heads * head_dim]: the first layer's values."""
+    def _new_cache(self, rows: Cache, dropped: int) -> Any:
+        """After a selection, the full layers' positions are `dropped` past their rows."""
+
+    @abstractmethod
+    def first_values(self, ids: Sequence[int]) -> Tensor:
+        """[tokens, width]: the first layer's values or, if it is recurrent, its inputs."""
 
 
-def first_values(model: Any, ids: Any) -> Any:
-    """The first layer's values. Both libraries give their modules the same names."""
-    first = model.model.layers[0]
-    return first.self_attn.v_proj(first.input_layernorm(model.model.embed_tokens(ids)))
+def require_class(layer: Any, classes: Sequence[type], expected: str) -> None:
+    """Refuse a layer of a library's cache that is not exactly of one of these classes."""
+    if type(layer) not in classes:
+        raise InputError(f"the cache has a {type(layer).__name__}: expected {expected}")
 
 
 def require_one_sequence(batch: int) -> None:

@@ -1,6 +1,6 @@
 """Models and caches of mlx-lm."""
 
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import asdict
 from functools import partial
 from typing import Any
@@ -9,24 +9,34 @@ import mlx.core as mx
 import torch
 import transformers
 from mlx.utils import tree_flatten
-from mlx_lm.models.cache import KVCache, QuantizedKVCache
+from mlx_lm.models.cache import (
+    ArraysCache,
+    KVCache,
+    QuantizedKVCache,
+    RotatingKVCache,
+    make_prompt_cache,
+)
 from torch import Tensor
 
-from baton.adapters.base import STAMP_VALUES, Adapter, first_values, require_one_sequence
+from baton.adapters.base import STAMP_VALUES, Adapter, require_class, require_one_sequence
+from baton.adapters.mlx_twin import transformers_twin
 from baton.errors import InputError
-from baton.kv.cache import Layer
-from baton.models.backends.devices import native_dtype
-from baton.models.backends.mlx_arrays import to_mlx, to_torch
+from baton.kv.cache import Cache, Layer
+from baton.kv.carried import Recurrence, Window
+from baton.models.architecture import LayerKind, rope_parameters
+from baton.models.backends import mlx_models
+from baton.models.backends.mlx_arrays import Array, to_mlx, to_torch
 from baton.models.backends.mlx_backend import MlxBackend
+from baton.models.backends.mlx_carried import from_arrays, to_arrays
 from baton.models.backends.torch_backend import TorchBackend
 from baton.models.checkpoint import Checkpoint
 from baton.models.model import Model
 
 
 class MlxAdapter(Adapter):
-    """A model from `mlx_lm.load`, with a list of `KVCache` as its cache.
+    """A model from `mlx_lm.load`, with the list that `make_prompt_cache` makes as its cache.
 
-    That class takes the next position from its count of rows. So after a selection the keys are
+    `KVCache` takes the next position from its count of rows. So after a selection the keys are
     rotated back by the number of dropped tokens, which keeps every distance as it was.
     """
 
@@ -40,20 +50,8 @@ class MlxAdapter(Adapter):
 
     def for_fitting(self) -> Model:
         """A transformers model with the same weights, dequantized. It takes memory of its own."""
-        checkpoint, dtype = self.model.checkpoint, native_dtype("cpu")
-        weights: dict[str, Tensor] = {}
-        for name, module in self._backend.model.named_modules():
-            arrays = {kind: module[kind] for kind in ("weight", "bias") if kind in module}
-            if "scales" in module:
-                packed = module.weight, module.scales, module.get("biases")
-                arrays["weight"] = mx.dequantize(
-                    *packed, module.group_size, module.bits, module.mode
-                )
-            weights |= {f"{name}.{kind}": to_torch(each).to(dtype) for kind, each in arrays.items()}
-        architecture = transformers.MODEL_FOR_CAUSAL_LM_MAPPING[type(checkpoint.config)]
-        twin = architecture.from_pretrained(
-            None, config=checkpoint.config, state_dict=weights, dtype=dtype
-        )
+        checkpoint = self.model.checkpoint
+        twin = transformers_twin(mlx_models.language_model(self._backend.model), checkpoint)
         return Model(checkpoint, TorchBackend(twin))
 
     def _stamp_of(self, loaded: Any) -> Hashable:
@@ -69,10 +67,7 @@ class MlxAdapter(Adapter):
         return cache
 
     def _rows_of(self, layer: Any, index: int, dropped: int) -> Layer | None:
-        if type(layer) not in (KVCache, QuantizedKVCache):
-            raise InputError(
-                f"the cache has a {type(layer).__name__}: expected `KVCache` or `QuantizedKVCache`"
-            )
+        require_class(layer, (KVCache, QuantizedKVCache), "`KVCache` or `QuantizedKVCache`")
         if not layer.offset:
             return None
         arrays = layer.keys, layer.values
@@ -85,16 +80,34 @@ class MlxAdapter(Adapter):
         )
         return Layer(self._moved(keys, dropped, index), values)
 
-    def _new_cache(self, layers: Iterable[Layer], dropped: int) -> Any:
+    def _state_of(self, layer: Any, kind: LayerKind) -> tuple[Window | Recurrence, int | None]:
+        if kind.kind == "recurrent":
+            require_class(layer, [ArraysCache], "an `ArraysCache` for a recurrent layer")
+            return from_arrays((layer[0], layer[1]), kind), None
+        require_class(layer, [RotatingKVCache], "a `RotatingKVCache` for a windowed layer")
+        keys, values = (layer._temporal_order(each)[0] for each in (layer.keys, layer.values))
+        return from_arrays((keys, values), kind), layer.offset
+
+    def _new_cache(self, rows: Cache, dropped: int) -> Any:
         cache = []
-        for index, rows in enumerate(layers):
-            keys, values = self._moved(rows.keys, -dropped, index), rows.values
-            cache.append(KVCache())
-            mx.eval(cache[-1].update_and_fetch(to_mlx(keys[None]), to_mlx(values[None])))
+        for kind in self.model.checkpoint.architecture.layers:
+            if kind.kind == "full":
+                layer = rows.layers[kind.place]
+                keys = self._moved(layer.keys, -dropped, kind.place)
+                cache.append(KVCache())
+                mx.eval(cache[-1].update_and_fetch(to_mlx(keys[None]), to_mlx(layer.values[None])))
+            else:
+                arrays = to_arrays(rows.carried[kind.place], self._backend.float)
+                cache.append(_carrying(arrays, kind, rows.next_position))
         return cache
 
-    def _first_values(self, ids: Sequence[int]) -> Tensor:
-        return to_torch(first_values(self._backend.model, mx.array(ids)))
+    def first_values(self, ids: Sequence[int]) -> Tensor:
+        """MLX is lazy, so nothing is computed but what is taken from the first layer's cache."""
+        cache = make_prompt_cache(self._backend.model)
+        self._backend.model(mx.array([ids]), cache=cache)
+        if isinstance(first := cache[0], ArraysCache):
+            return to_torch(first[0][0, -len(ids) :])
+        return to_torch(first.values[0, :, : len(ids)]).transpose(0, 1).flatten(1)
 
     def _moved(self, keys: Tensor, by: int, layer: int) -> Tensor:
         if not by:
@@ -102,14 +115,42 @@ class MlxAdapter(Adapter):
         return self.model.checkpoint.rope.rotate(keys, torch.tensor(by), layer).to(keys.dtype)
 
 
+def _carrying(arrays: tuple[Array, Array], kind: LayerKind, tokens: int) -> Any:
+    """mlx-lm's cache of a windowed or recurrent layer that has read so many tokens."""
+    if kind.kind == "recurrent":
+        recurrent = ArraysCache(size=2)
+        recurrent[0], recurrent[1] = arrays
+        return recurrent
+    # A full ring also has the row that the next token will overwrite.
+    stale = [(0, 0), (int(tokens >= kind.window), 0), (0, 0)]
+    ring = RotatingKVCache(max_size=kind.window)
+    mx.eval(ring.update_and_fetch(*(mx.pad(each, stale)[None] for each in arrays)))
+    ring.offset = tokens
+    return ring
+
+
 def _config(loaded: Any) -> Any:
     """The transformers configuration of what mlx-lm really runs."""
-    settings = asdict(loaded.args)
+    settings = asdict(mlx_models.language_model(loaded).args)
     # Only for the window does None mean something other than the default.
     given = {n: v for n, v in settings.items() if v is not None or n == "sliding_window"}
+    kind = given.pop("model_type") or loaded.model_type
+    if f"{kind}_text" in transformers.CONFIG_MAPPING:
+        kind += "_text"
     try:
-        return transformers.AutoConfig.for_model(**given)
+        config = transformers.AutoConfig.for_model(kind, **given | {"pad_token_id": None})
     except ValueError as error:
-        raise InputError(
-            f"transformers does not know the architecture {settings['model_type']}"
-        ) from error
+        raise InputError(f"transformers does not know the architecture {kind}") from error
+    match_mlx_lm(config)
+    return config
+
+
+def match_mlx_lm(config: Any) -> None:
+    """Change a configuration to say what stock mlx-lm does, where that is not what it says."""
+    rope = rope_parameters(config)
+    if rope.get("truncate") is False:
+        rope["truncate"] = True
+    if "long_factor" in rope:
+        rope["short_factor"] = rope["long_factor"]
+    if config.model_type == "gemma2":
+        config.layer_types = ["full_attention"] * config.num_hidden_layers

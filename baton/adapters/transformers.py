@@ -1,23 +1,28 @@
 """Models and caches of transformers."""
 
-from collections.abc import Hashable, Iterable, Sequence
-from typing import Any
+from collections.abc import Hashable, Sequence
+from contextlib import suppress
+from typing import Any, NoReturn
 
 import torch
 from torch import Tensor
-from transformers import DynamicCache
-from transformers.cache_utils import DynamicLayer, StaticLayer
+from transformers import DynamicCache, cache_utils
+from transformers.cache_utils import DynamicLayer, DynamicSlidingWindowLayer, StaticLayer
 
 from baton.adapters.base import (
     STAMP_VALUES,
     Adapter,
     Provenance,
-    first_values,
+    require_class,
     require_one_sequence,
 )
 from baton.errors import InputError
-from baton.kv.cache import Layer
+from baton.kv.cache import Cache, Layer
+from baton.kv.carried import Recurrence, Window
+from baton.models.architecture import LayerKind
 from baton.models.backends.torch_backend import TorchBackend
+from baton.models.backends.torch_carried import recurrence_of, restore_recurrence
+from baton.models.backends.torch_models import FarEnoughError
 from baton.models.checkpoint import Checkpoint, listed_ids
 from baton.models.model import Model
 
@@ -79,29 +84,67 @@ class TransformersAdapter(Adapter):
         return list(cache.layers)
 
     def _rows_of(self, layer: Any, index: int, dropped: int) -> Layer | None:
-        if type(layer) not in (DynamicLayer, PrunedLayer, StaticLayer):
-            raise InputError(
-                f"the cache has a {type(layer).__name__}: expected a plain `DynamicCache` or "
-                "`StaticCache`"
-            )
+        classes = DynamicLayer, PrunedLayer, StaticLayer, DynamicSlidingWindowLayer
+        require_class(layer, classes, "a plain `DynamicCache` or `StaticCache`")
         if not (rows := int(layer.get_seq_length()) - dropped):
             return None
-        require_one_sequence(len(layer.keys))
-        place = self._backend.device, self._backend.dtype
-        return Layer(
-            *(each.detach()[0, :, :rows].to(*place) for each in (layer.keys, layer.values))
-        )
+        if layer.keys.shape[2] < rows:
+            raise InputError("the cache has passed its sliding window, and lost its first rows")
+        return Layer(*self._own(layer.keys[:, :, :rows], layer.values[:, :, :rows]))
 
-    def _new_cache(self, layers: Iterable[Layer], dropped: int) -> Any:
+    def _state_of(self, layer: Any, kind: LayerKind) -> tuple[Window | Recurrence, int | None]:
+        if kind.kind == "windowed":
+            require_class(layer, (DynamicSlidingWindowLayer, DynamicLayer), "a `DynamicCache`")
+            return Window(*self._own(layer.keys, layer.values)), layer.get_seq_length()
+        require_class(layer, [cache_utils.LinearAttentionLayer], "a `DynamicCache`")
+        inputs, state = (each.detach().to(self._backend.device) for each in recurrence_of(layer))
+        return Recurrence(inputs.to(self._backend.dtype), state), int(layer.get_seq_length())
+
+    def _new_cache(self, rows: Cache, dropped: int) -> Any:
         cache = DynamicCache(config=self.model.checkpoint.config)
-        for index, rows in enumerate(layers):
-            if dropped:
-                cache.layers[index] = PrunedLayer(dropped)
-            # `update` would copy them once more.
-            layer, keys, values = cache.layers[index], rows.keys[None], rows.values[None]
-            layer.lazy_initialization(keys, values)
-            layer.keys, layer.values = keys, values
+        for at, kind in enumerate(self.model.checkpoint.architecture.layers):
+            if kind.kind == "full" and dropped:
+                cache.layers[at] = PrunedLayer(dropped)
+            held = (rows.layers if kind.kind == "full" else rows.carried)[kind.place]
+            _fill(cache.layers[at], held, rows.next_position)
         return cache
 
-    def _first_values(self, ids: Sequence[int]) -> Tensor:
-        return first_values(self._backend.model, torch.tensor(ids, device=self._backend.device))
+    def first_values(self, ids: Sequence[int]) -> Tensor:
+        """From a pass that ends where the first layer stores them."""
+        backend = self._backend
+        cache = _FirstUpdate(config=self.model.checkpoint.config)
+        # As a batch of single tokens, which need no mask.
+        tokens = torch.tensor(ids, device=backend.device)[:, None]
+        with suppress(FarEnoughError):
+            backend.model(tokens, **{backend.state_name: cache}, use_cache=True)
+        return cache.given.flatten(1)
+
+    def _own(self, *batches: Tensor) -> list[Tensor]:
+        require_one_sequence(len(batches[0]))
+        return [each.detach()[0].to(self._backend.device, self._backend.dtype) for each in batches]
+
+
+class _FirstUpdate(DynamicCache):  # type: ignore[misc]
+    """Ends a pass at the first layer, and keeps what that would have stored."""
+
+    given: Tensor
+
+    def update(self, keys: Tensor, values: Tensor, *_: Any, **__: Any) -> NoReturn:
+        self.update_conv_state(values)
+
+    def update_conv_state(self, inputs: Tensor, *_: Any, **__: Any) -> NoReturn:
+        self.given = inputs
+        raise FarEnoughError
+
+
+def _fill(layer: Any, held: Layer | Window | Recurrence, tokens: int) -> None:
+    if isinstance(held, Recurrence):
+        restore_recurrence(layer, held)
+        layer.cumulative_length_linear.fill_(tokens)
+        return
+    # `update` would copy them once more.
+    keys, values = held.keys[None], held.values[None]
+    layer.lazy_initialization(keys, values)
+    layer.keys, layer.values = keys, values
+    if isinstance(layer, DynamicSlidingWindowLayer):
+        layer.cumulative_length = tokens

@@ -2,23 +2,31 @@
 
 from __future__ import annotations
 
+import math
 from abc import abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import chain
 from typing import Any, ClassVar, Self
 
-from baton.coding import ragged
+from baton.coding import carried, ragged
 from baton.coding.pieces import CacheLayout, Cursor, Piece, piece_bytes
+from baton.errors import TrialError
 from baton.fitting.artefact import Artefact
 from baton.kv.cache import Cache, Layer, PackedLayer
+from baton.kv.carried import Carried
 from baton.kv.rope import Rope
 from baton.lazy import Tensor, torch
+from baton.models.architecture import Architecture
 from baton.models.model import Model
 from baton.segment import DropPrefix, Segment
 from baton.steps.context import StepContext
 from baton.steps.step import Form, Payload, Step
 
 Settings = dict[str, int | float | str]
+
+# A container may cut a long piece, and frame each part. None cuts it finer than this.
+_LEAST_CUT_BYTES = 2**20
 
 
 @dataclass(frozen=True)
@@ -35,12 +43,26 @@ class CodecContext:
     header_bytes: int = 0
     bytes_per_piece: int = 0
     """These two are what the container adds, for a codec whose cap on bytes includes them."""
+    carried_bytes: int = 0
+    """What the windowed and recurrent layers' pieces add, with their framing."""
+    architecture: Architecture | None = None
+    """The reading model's, by which those pieces are decoded."""
 
     @classmethod
     def for_decoding(cls, model: Model, artefacts: Mapping[str, Artefact]) -> Self:
         """For dense caches that this model is to read."""
-        backend = model.backend
-        return cls(model.checkpoint.rope, backend.dtype, backend.cache_device, artefacts)
+        checkpoint, place = model.checkpoint, (model.backend.dtype, model.backend.cache_device)
+        return cls(checkpoint.rope, *place, artefacts, architecture=checkpoint.architecture)
+
+    def own_share(self, bytes_per_row: int, rows: int) -> int:
+        """What is left of a cap for the codec, once the other layers have been paid for."""
+        taken = math.ceil(self.carried_bytes / rows)
+        if taken >= bytes_per_row:
+            raise TrialError(
+                f"the windowed and recurrent layers, which are sent as they are, take {taken:,} "
+                f"bytes for each of {rows:,} tokens, and the cap is {bytes_per_row:,}"
+            )
+        return bytes_per_row - taken
 
     def layer(self, keys: Tensor, values: Tensor) -> Layer:
         """Decoded rows, in the model's dtype and on its device."""
@@ -60,12 +82,27 @@ class CodedCache(Segment):
     layout: CacheLayout
     context: CodecContext
 
+    @property
+    def piece_count(self) -> int:
+        """The codec's pieces, and those of the layers that are carried."""
+        return self.codec.count_pieces(self.layout.rows) + self.layout.carried
+
     def pieces(self, header_bytes: int, bytes_per_piece: int) -> Iterator[memoryview]:
         """The pieces' bytes, for a container that adds so many of its own."""
-        context = replace(self.context, header_bytes=header_bytes, bytes_per_piece=bytes_per_piece)
-        if self.layout.head_rows:
-            return map(piece_bytes, ragged.encode(self.codec, self.cache, self.layout, context))
-        return map(piece_bytes, self.codec.encode(self.cache, self.layout, context))
+        layout = self.layout
+        state: Carried = carried.new_state(self.cache) if layout.carried else ()
+        size = carried.encoded_bytes(state)
+        context = replace(
+            self.context,
+            header_bytes=header_bytes,
+            bytes_per_piece=bytes_per_piece,
+            carried_bytes=size + bytes_per_piece * (len(state) + size // _LEAST_CUT_BYTES),
+        )
+        if layout.head_rows:
+            own = ragged.encode(self.codec, self.cache, layout, context)
+        else:
+            own = self.codec.encode(self.cache, layout, context)
+        return map(piece_bytes, chain(own, carried.encode(state, layout.torch_dtype)))
 
 
 class Codec(Step):
@@ -95,6 +132,7 @@ class Codec(Step):
             rows=tuple(layer.rows for layer in cache.layers),
             **ragged.layout_fields(cache),
             next_position=cache.next_position,
+            carried=_carried_layers(cache, context),
         )
         artefacts = {artefact.digest: artefact for artefact in context.artefacts.values()}
         coding = CodecContext(context.receiver.rope, backend.dtype, backend.cache_device, artefacts)
@@ -165,3 +203,16 @@ class LayerCodec(Codec):
         self, index: int, piece: Cursor, layout: CacheLayout, context: CodecContext
     ) -> Layer | PackedLayer:
         """The inverse of `encode_layer`."""
+
+
+def _carried_layers(cache: Cache, context: StepContext) -> int:
+    """How many layers' state the receiver needs: none if it reads the text for itself."""
+    if cache.tokenized and cache.tokenized.source in cache.before:
+        return 0
+    count = len(context.receiver.architecture.carried)
+    if count and count != len(cache.carried):
+        raise TrialError(
+            f"the cache lacks the state of {context.receiver.name}'s windowed or recurrent "
+            "layers: make a step's cache from the one that it was given, by `with_layers`"
+        )
+    return count

@@ -34,6 +34,8 @@ class CacheLayout(Record):
     biased: bool = False
     """Whether each piece starts with its rows' biases."""
     next_position: PositiveInt
+    carried: NonNegativeInt = 0
+    """How many pieces follow the codec's own: one for each windowed or recurrent layer."""
 
     @property
     def torch_dtype(self) -> torch.dtype:

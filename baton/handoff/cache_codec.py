@@ -36,7 +36,7 @@ class CacheCodec:
         artefact: The file or digest of one that is already fitted, in place of `calibration`.
 
     Raises:
-        InputError: The model's cache is not plain keys and values, or the method gives none that
+        InputError: The model has no cache that Baton can hand over, or the method gives none that
             the library's own attention can read.
     """
 
@@ -51,8 +51,8 @@ class CacheCodec:
         self._loaded = model, plain_tokenizer(tokenizer)
         self._adapter = adapter = adapter_for(model, tokenizer)
         self._checkpoint = adapter.model.checkpoint
-        self._checkpoint.require_plain_cache()
         with adapter.running():
+            adapter.require_cache()
             self._encoder = PartEncoder(method, adapter.model)
             self._artefacts = Artefacts(self._encoder.chain, adapter, calibration, artefact)
         exact, float16 = map(bytes.fromhex, self._checkpoint.fingerprints)

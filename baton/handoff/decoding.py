@@ -11,6 +11,7 @@ from baton.errors import DecodeError, InputError
 from baton.handoff.artefacts import Artefacts
 from baton.handoff.blob import Blob, Part
 from baton.kv.cache import Cache, Layer
+from baton.kv.carried import Carried
 from baton.kv.rows import moved
 from baton.lazy import Tensor, torch
 from baton.models.model import Model
@@ -44,12 +45,13 @@ class _Filler:
         empty = partial(torch.empty, shape, dtype=context.dtype, device=context.device)
         self._layers = [Layer(empty(), empty()) for _ in range(layers)]
         self._rows = self._next_position = 0
+        self._carried: Carried = ()
 
     @property
     def cache(self) -> Cache:
         """A view of the rows so far."""
         layers = tuple(layer.sliced(slice(self._rows)) for layer in self._layers)
-        return Cache(layers, self._next_position)
+        return Cache(layers, self._next_position, carried=self._carried)
 
     def add(self, part: Part) -> None:
         """Prefill a part's sinks, and decode its other rows."""
@@ -59,6 +61,7 @@ class _Filler:
             *_, read = model.extend((self.cache,), sinks) if self._rows else model.prefix(sinks)
             assert isinstance(read, Cache)
             _copy(read.layers, self._take(len(sinks), read.next_position))
+            self._carried = read.carried
         if part.rows:
             if not part.rows <= part.next_position <= end:
                 raise DecodeError(
@@ -85,8 +88,10 @@ class _Filler:
             head_dim=checkpoint.shape.head_dim,
             rows=(part.rows,) * checkpoint.shape.layers,
             next_position=part.next_position,
+            carried=len(checkpoint.architecture.carried),
         )
-        decoder = CacheDecoder(layout, _InPlace(**vars(self._context), places=iter(places)))
+        in_place = _InPlace(**vars(self._context), places=iter(places))
+        decoder = CacheDecoder(layout, in_place, self._carried)
         if len(part.pieces) != decoder.pieces:
             raise DecodeError(
                 f"it has {len(part.pieces)} pieces, where its rows make {decoder.pieces}"
@@ -94,6 +99,7 @@ class _Filler:
         *_, cache = (decoder.add(bytearray(piece)) for piece in part.pieces)
         assert isinstance(cache, Cache)
         _copy(cache.layers, places)
+        self._carried = cache.carried
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -113,10 +113,13 @@ class PartEncoder:
             return self._model.extend((held,), ids[held.next_position : first]), ()
         if not first:
             return (), (held,)
+        if held.carried and any(Trait.UNREAD in step.needs for step in self.chain.steps):
+            # It reads the tokens again, and such state cannot be cut back to before them.
+            return self._model.extend((), ids[:first]), ()
         row = first - held.next_position  # From the end, since a selection may have left gaps.
         before = held.with_layers(layer.sliced(slice(row)) for layer in held.layers)
         after = held.with_layers(layer.sliced(slice(row, None)) for layer in held.layers)
-        return (replace(before, next_position=first),), (after,)
+        return (replace(before, next_position=first, carried=()),), (after,)
 
     def _tokens(self, ids: Sequence[int]) -> tuple[Token, ...]:
         pieces = [""] * len(ids)

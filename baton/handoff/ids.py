@@ -30,6 +30,6 @@ def check_readable(ids: Sequence[int], checkpoint: Checkpoint, name: str) -> Non
     if not ids:
         raise InputError(f"{name} holds no tokens")
     for token in (min(ids), max(ids)):
-        if not 0 <= token < checkpoint.config.vocab_size:
+        if not 0 <= token < checkpoint.config.get_text_config().vocab_size:
             raise InputError(f"{name} holds {token:,}, which is no token of {checkpoint.name}")
-    checkpoint.check_fits(name, len(ids))
+    checkpoint.check_cache_fits(name, len(ids))

@@ -3,10 +3,13 @@
 from collections.abc import Sequence
 
 from baton.kv.cache import Cache, Past
+from baton.kv.softmax import PLAIN_SOFTMAX, Softmax
 from baton.lazy import Tensor, torch
 
 
-def attention_weights(queries: Tensor, keys: Sequence[Tensor], causal: bool = True) -> Tensor:
+def attention_weights(
+    queries: Tensor, keys: Sequence[Tensor], causal: bool = True, softmax: Softmax = PLAIN_SOFTMAX
+) -> Tensor:
     """[kv_heads, group, tokens, rows], for scaled queries and keys laid end to end.
 
     If `causal`, the last keys are the queries' own.
@@ -14,10 +17,10 @@ def attention_weights(queries: Tensor, keys: Sequence[Tensor], causal: bool = Tr
     joined, tokens = torch.cat(list(keys), 1).float(), queries.shape[1]
     heads, rows, head_dim = joined.shape
     logits = queries.float().reshape(heads, -1, head_dim) @ joined.mT
-    logits = logits.unflatten(1, (-1, tokens))
+    logits = softmax.capped(logits.unflatten(1, (-1, tokens)))
     if causal:
         logits[..., rows - tokens :] += logits.new_full((tokens, tokens), -torch.inf).triu(1)
-    return logits.softmax(-1)
+    return softmax.weights(logits)
 
 
 def keys_of(past: Past, layer: int) -> list[Tensor]:
@@ -27,5 +30,6 @@ def keys_of(past: Past, layer: int) -> list[Tensor]:
 
 def causal_attention(queries: Tensor, cache: Cache, layer: int) -> Tensor:
     """[kv_heads, group, tokens, rows]: the weights that a cache's newest tokens put on its rows."""
-    weights = attention_weights(queries, keys_of(cache.with_prefix, layer))
+    softmax = cache.softmaxes[layer] if cache.softmaxes else PLAIN_SOFTMAX
+    weights = attention_weights(queries, keys_of(cache.with_prefix, layer), softmax=softmax)
     return weights[..., -cache.layers[layer].rows :]

@@ -7,6 +7,8 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Self
 
 from baton.kv.affine import Packed
+from baton.kv.carried import Carried, carried_bytes
+from baton.kv.softmax import Softmax
 from baton.lazy import Tensor, torch
 from baton.segment import Segment
 
@@ -92,6 +94,7 @@ class Cache:
     """A KV cache: rows that a model can attend to. Layers may differ in length."""
 
     layers: tuple[Layer, ...]
+    """The full-attention layers, which are all that a method sees."""
     next_position: int
     """Where the next token goes. After eviction this is not the number of rows."""
     fingerprint: str = ""
@@ -103,6 +106,10 @@ class Cache:
     before: tuple[Segment, ...] = ()
     after: tuple[Segment, ...] = ()
     """The segments that are to stand on either side of it in a payload."""
+    carried: Carried = ()
+    """The other layers' state after the last token. It stands for the prefix too."""
+    softmaxes: tuple[Softmax, ...] = ()
+    """Each layer's, unless they are plain. Only the sender knows them."""
 
     @property
     def with_prefix(self) -> Past:
@@ -123,7 +130,8 @@ class Cache:
     def followed_by(self, later: Cache) -> Self:
         """This cache with another's rows appended, ending where that one ends."""
         layers = map(Layer.followed_by, self.layers, later.layers)
-        return replace(self.with_layers(layers), next_position=later.next_position)
+        joined = self.with_layers(layers)
+        return replace(joined, next_position=later.next_position, carried=later.carried)
 
     @property
     def mean_rows(self) -> float:
@@ -132,8 +140,8 @@ class Cache:
 
     @property
     def nbytes(self) -> int:
-        """The memory that its keys and values take."""
-        return sum(layer.nbytes for layer in self.layers)
+        """The memory that all its layers take."""
+        return sum(layer.nbytes for layer in self.layers) + carried_bytes(self.carried)
 
 
 @dataclass(frozen=True, eq=False)
@@ -155,11 +163,13 @@ class PackedCache:
 
     layers: tuple[PackedLayer, ...]
     next_position: int
+    carried: Carried = ()
 
     @property
     def nbytes(self) -> int:
-        """The memory that its quantized keys and values take."""
-        return sum(layer.keys.nbytes + layer.values.nbytes for layer in self.layers)
+        """The memory that all its layers take."""
+        packed = sum(layer.keys.nbytes + layer.values.nbytes for layer in self.layers)
+        return packed + carried_bytes(self.carried)
 
 
 @dataclass(frozen=True, eq=False)
@@ -179,3 +189,8 @@ Past = tuple[Part, ...]
 def next_position(past: Past) -> int:
     """The position of the next token after these parts."""
     return past[-1].next_position if past else 0
+
+
+def carried_by(past: Past) -> Carried:
+    """The windowed and recurrent layers' state after these parts."""
+    return past[-1].carried if past and not isinstance(past[-1], NativeCache) else ()

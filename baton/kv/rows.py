@@ -2,7 +2,9 @@
 
 from dataclasses import replace
 
+from baton.errors import TrialError
 from baton.kv.cache import Cache, Layer
+from baton.kv.carried import Window
 from baton.kv.rope import Rope
 from baton.lazy import Tensor, torch
 
@@ -16,8 +18,7 @@ def token_rows(cache: Cache, index: int, rope: Rope) -> Tensor:
 
 def from_token_rows(rows: Tensor, at: Tensor, index: int, rope: Rope) -> Layer:
     """The inverse of `token_rows`, for tokens at the given positions."""
-    head_dim = 2 * len(rope.frequencies)
-    keys, values = rows.unflatten(1, (-1, head_dim)).transpose(0, 1).chunk(2)
+    keys, values = rows.unflatten(1, (-1, rope.head_dim)).transpose(0, 1).chunk(2)
     return Layer(rope.rotate(keys, at, index).to(rows.dtype), values)
 
 
@@ -59,6 +60,8 @@ def positions(cache: Cache) -> Tensor:
 
 def renumber(cache: Cache, start: int, rope: Rope) -> Cache:
     """The same rows at consecutive positions, from `start`."""
+    if any(isinstance(layer, Window) for layer in cache.carried):
+        raise TrialError("rows cannot be renumbered in a model with sliding-window layers")
     old = positions(cache)
     new = torch.arange(start, start + len(old), device=old.device)
     layers = [

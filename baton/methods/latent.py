@@ -67,7 +67,7 @@ class Latent(MaybeAware):
         thoughts = thoughts.numbered(len(cache.tokenized or ()))
         if self.send == "all":
             return cache.followed_by(thoughts)
-        return replace(cache, layers=thoughts.layers, next_position=thoughts.next_position)
+        return replace(cache.followed_by(thoughts), layers=thoughts.layers)
 
     def estimate(self, size: Size) -> Size:
         """One more row for each step."""
@@ -95,7 +95,7 @@ def latent_rows(
     model: Model, past: Past, request: Sequence[int], steps: int, realign: Realignment
 ) -> Cache:
     """The rows of so many steps after a request. The request's own are left out."""
-    model.checkpoint.check_fits("the text", next_position(past) + len(request) + steps)
+    model.checkpoint.check_cache_fits("the text", next_position(past) + len(request) + steps)
     asked = SharedSession(model.backend, [past])
     logits, trace = asked.trace(request)
     thinking = SharedSession(model.backend, [(*past, asked.export())])

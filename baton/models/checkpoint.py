@@ -8,40 +8,22 @@ import sys
 from collections.abc import Callable, Iterable
 from functools import cached_property, partial
 from pathlib import Path
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 from safetensors import safe_open
 
 from baton.errors import InputError, TrialError
 from baton.kv.rope import Rope
 from baton.lazy import Tensor, transformers
-from baton.models.fingerprint import Fingerprints, Weights, fingerprints
+from baton.models.architecture import Architecture, UnsupportedError, describe
+from baton.models.architecture import Shape as Shape
+from baton.models.fingerprint import Fingerprints, Weights
+from baton.models.identity import model_fingerprints
 from baton.models.model_files import check_json_files, read_json, weight_files
 from baton.models.spec import ModelSpec
 from baton.models.tokenizer import TextTokenizer
 
-PLAIN_ARCHITECTURES = ("llama", "qwen2", "qwen3", "mistral", "smollm3", "granite")
-"""Those whose attention is a plain softmax over keys and values, which Baton can supply."""
-
-_STATIC_ROPES = ("default", "linear", "llama3", "yarn")
-_FINGERPRINTED_SETTINGS = (
-    *("model_type", "rope_parameters", "no_rope_layers", "hidden_act", "rms_norm_eps"),
-    *("attention_multiplier", "embedding_multiplier", "residual_multiplier"),
-)
 _BLANK_VOCABULARY = 16
-_INCIDENTAL_SETTINGS = {"_name_or_path", "transformers_version", "dtype", "use_cache"}
-
-
-class Shape(NamedTuple):
-    """The dimensions of one token's keys and values."""
-
-    layers: int
-    heads: int
-    """Key-value heads."""
-    head_dim: int
-
-    def __str__(self) -> str:
-        return f"{self.layers} layers × {self.heads} heads × {self.head_dim}"
 
 
 class Checkpoint(TextTokenizer):
@@ -99,45 +81,51 @@ class Checkpoint(TextTokenizer):
 
     @cached_property
     def cache_obstacle(self) -> str | None:
-        """Why this model's cache cannot be transferred, if it cannot."""
-        config = self.config
-        if config.model_type not in PLAIN_ARCHITECTURES:
-            return (
-                f"its architecture is {config.model_type}, which may hold recurrent or windowed "
-                f"state, and not one of {', '.join(PLAIN_ARCHITECTURES)}"
-            )
-        layer_types = getattr(config, "layer_types", None)
-        windowed = getattr(config, "sliding_window", None) is not None
-        if set(layer_types) != {"full_attention"} if layer_types else windowed:
-            return "it has sliding-window layers"
-        if config.rope_parameters["rope_type"] not in _STATIC_ROPES:
-            return f"its {config.rope_parameters['rope_type']} RoPE changes with the text's length"
-        if getattr(config, "rope_traditional", False):
-            return "its RoPE is interleaved"
+        """Why its configuration rules out cache methods, if it does. The probe may, too."""
+        try:
+            describe(self.config)
+        except UnsupportedError as error:
+            return str(error)
         return None
 
-    def require_plain_cache(self) -> None:
-        """Refuse a model whose cache cannot be transferred."""
-        if self.cache_obstacle:
-            raise InputError(
-                f"{self.name} works with text methods only, because {self.cache_obstacle}"
-            )
+    def require_cache(self) -> None:
+        """Refuse a model whose configuration rules out cache methods."""
+        refuse_caches(self.name, self.cache_obstacle)
 
     @cached_property
+    def architecture(self) -> Architecture:
+        """What each layer holds."""
+        self.require_cache()
+        return describe(self.config)
+
+    @property
     def shape(self) -> Shape:
-        """The dimensions of a plain cache."""
-        config = self.config
-        head_dim = getattr(config, "head_dim", None)
-        return Shape(
-            config.num_hidden_layers,
-            config.num_key_value_heads,
-            head_dim or config.hidden_size // config.num_attention_heads,
-        )
+        """The dimensions of the full-attention layers' rows."""
+        return self.architecture.shape
 
     @cached_property
     def rope(self) -> Rope:
-        """The rotation that gives a plain cache's keys their positions."""
-        return Rope.from_config(self.config, self.shape.head_dim)
+        """The rotation that gives those rows' keys their positions."""
+        full = (at for at, layer in enumerate(self.architecture.layers) if layer.kind == "full")
+        return Rope.from_config(self.config.get_text_config(), self.shape.head_dim, full)
+
+    @property
+    def cache_window(self) -> int:
+        """The most positions that a cache method can use."""
+        return min(self.window, self.architecture.limit.tokens)
+
+    def check_cache_fits(self, what: str, tokens: int) -> None:
+        """Fail the trial if so many tokens are more than the `cache_window`."""
+        self.check_fits(what, tokens)
+        if tokens > (limit := self.architecture.limit).tokens:
+            raise TrialError(
+                f"{what} needs {tokens:,} tokens, but cache methods take at most "
+                f"{limit.tokens:,} on {self.name}, because {limit.reason}"
+            )
+
+    def has_weight(self, name: str) -> bool:
+        """Whether the model has a tensor of this name."""
+        return name in self._weights()
 
     def weight(self, name: str) -> Tensor:
         """One of the model's tensors, by its name in transformers."""
@@ -152,12 +140,10 @@ class Checkpoint(TextTokenizer):
     @cached_property
     def fingerprints(self) -> Fingerprints:
         """Digests of the configuration, vocabulary and weights, however those are stored."""
-        # Whether these are stored, or made again on loading, differs from one copy to another.
-        derived = ["rotary_emb.inv_freq"]
-        if getattr(self.config, "tie_word_embeddings", False):
-            derived.append("lm_head.weight")
-        weights = {n: w for n, w in self._weights().items() if not n.endswith(tuple(derived))}
-        return fingerprints([*self._settings(), self.vocabulary_digest], weights)
+        architecture = None if self.cache_obstacle else self.architecture
+        return model_fingerprints(
+            self.config, architecture, self.vocabulary_digest, self._weights()
+        )
 
     @property
     def fingerprint(self) -> str:
@@ -170,20 +156,17 @@ class Checkpoint(TextTokenizer):
         template = self.tokenizer.get_chat_template() if self.tokenizer.chat_template else ""
         return hashlib.sha256(template.encode()).hexdigest()[:16]
 
-    def _settings(self) -> list[Any]:
-        """What decides the model's output, besides its weights."""
-        if self.cache_obstacle is None:
-            named = [getattr(self.config, name, None) for name in _FINGERPRINTED_SETTINGS]
-            return [named, self.shape]
-        # Which settings of other architectures matter is not known, so all of them count.
-        settings = json.loads(self.config.get_text_config().to_json_string(use_diff=False))
-        return [{name: settings[name] for name in settings.keys() - _INCIDENTAL_SETTINGS}]
+
+def refuse_caches(model: str, obstacle: str | None) -> None:
+    """Refuse cache methods on a model that has an obstacle to them."""
+    if obstacle:
+        raise InputError(f"{model} works with text methods only, because {obstacle}")
 
 
 def check_cache_pair(sender: Checkpoint, receiver: Checkpoint) -> None:
-    """Refuse a pair unless both caches are plain, and every id that both have is the same token."""
-    sender.require_plain_cache()
-    receiver.require_plain_cache()
+    """Refuse a pair unless both have caches, and every id that both have is the same token."""
+    sender.require_cache()
+    receiver.require_cache()
     ours, theirs = sender.vocabulary, receiver.vocabulary
     if differing := [token for token in ours.keys() & theirs if ours[token] != theirs[token]]:
         token = min(differing)

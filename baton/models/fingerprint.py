@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
 
@@ -26,17 +26,25 @@ class Fingerprints(NamedTuple):
     bits, so only this one can be compared between a model loaded in it and one that is not."""
 
 
-def fingerprints(description: Any, weights: Weights) -> Fingerprints:
-    """The fingerprints of a model, whose settings and vocabulary are described in JSON values."""
+def fingerprints(description: Any, weights: Weights, pools: Sequence[Weights] = ()) -> Fingerprints:
+    """The fingerprints of a model, whose settings and vocabulary are described in JSON values.
+
+    Each of the `pools` counts by the sum of its values' bits, which is the same however a library
+    names, stacks or transposes them.
+    """
     # One library's 10000 is another's 10000.0.
     described = json.loads(json.dumps(description), parse_int=float)
     names = sorted(weights)
     by_tensor: list[tuple[str, str]] = []
-    with ThreadPoolExecutor(_THREADS) as pool:
+    with ThreadPoolExecutor(_THREADS) as threads:
         for at in range(0, len(names), _TENSORS_AT_ONCE):
             # They are fetched on this thread, since MLX's arrays belong to it.
             tensors = [weights[name]() for name in names[at : at + _TENSORS_AT_ONCE]]
-            by_tensor += pool.map(_digests, tensors)
+            by_tensor += threads.map(_digests, tensors)
+        for pool in pools:
+            sums = threads.map(_bit_sums, [fetch() for fetch in pool.values()])
+            exact, float16 = map(sum, zip(*sums, strict=True))
+            by_tensor.append((str(exact), str(float16)))
     wholes = (
         json.dumps([described, names, each], sort_keys=True)
         for each in zip(*by_tensor, strict=True)
@@ -49,6 +57,18 @@ def _digests(tensor: Tensor) -> tuple[str, str]:
     if not tensor.is_floating_point():
         return _digest(tensor, tensor.dtype), _digest(sample, tensor.dtype)
     return _digest(tensor, torch.bfloat16), _digest(sample.half(), torch.bfloat16)
+
+
+def _bit_sums(tensor: Tensor) -> tuple[int, int]:
+    exact = float16 = 0
+    for values in tensor.detach().flatten().split(_VALUES_AT_ONCE):
+        if values.is_floating_point():
+            exact += int(values.bfloat16().view(torch.int16).sum())
+            float16 += int(values.half().bfloat16().view(torch.int16).sum())
+        else:
+            total = int(values.view(torch.uint8).sum())
+            exact, float16 = exact + total, float16 + total
+    return exact, float16
 
 
 def _digest(tensor: Tensor, dtype: Any) -> str:

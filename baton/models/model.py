@@ -10,8 +10,10 @@ from baton.errors import missing_extra
 from baton.kv.cache import Cache, Past, next_position
 from baton.lazy import Tensor, torch, transformers
 from baton.models.backends.base import Backend
+from baton.models.backends.limited_session import LimitedSession
 from baton.models.backends.session import NativeSession, Session, SharedSession
-from baton.models.checkpoint import Checkpoint
+from baton.models.checkpoint import Checkpoint, refuse_caches
+from baton.models.probe import Probe
 from baton.models.spec import ModelSpec
 
 _WARM_UP_TOKENS = 8
@@ -23,7 +25,7 @@ class Observation(NamedTuple):
 
     rows: Cache
     queries: list[Tensor]
-    """For each layer, [query_heads, tokens, head_dim], scaled."""
+    """For each full layer, [query_heads, tokens, head_dim], scaled."""
     logits: Tensor
 
 
@@ -32,8 +34,7 @@ class Model:
 
     def __init__(self, checkpoint: Checkpoint, backend: Backend) -> None:
         self.checkpoint, self.backend = checkpoint, backend
-        self.shares_past = checkpoint.cache_obstacle is None
-        """Whether sequences can follow one cache without a copy of it each."""
+        self.probe = Probe(checkpoint, backend)
         self._prefixes: dict[tuple[int, ...], Past] = {}
 
     @classmethod
@@ -43,13 +44,31 @@ class Model:
         checkpoint = Checkpoint.load(spec)
         model = cls(checkpoint, _load_backend(spec, checkpoint, gradients))
         # The first pass pages the weights in, which no method should be charged for.
-        model.open([()]).feed({0: [0] * _WARM_UP_TOKENS})
+        if model.cache_obstacle:  # Otherwise the probe has just made it.
+            model.open([()]).feed({0: [0] * _WARM_UP_TOKENS})
         return model
+
+    @property
+    def cache_obstacle(self) -> str | None:
+        """Why it runs on its library's own attention, and so has no cache methods, if it does."""
+        return self.checkpoint.cache_obstacle or self.probe.obstacle
+
+    def require_cache(self) -> None:
+        """Refuse a model that has no cache methods."""
+        refuse_caches(self.checkpoint.name, self.cache_obstacle)
+
+    @property
+    def shares_past(self) -> bool:
+        """Whether sequences of any length can follow one cache without a copy of it each."""
+        return not self.cache_obstacle and not self.checkpoint.architecture.limit.reason
 
     def open(self, pasts: Sequence[Past]) -> Session:
         """A batch for decoding, with one sequence after each of these pasts."""
-        session = SharedSession if self.shares_past else NativeSession
-        return session(self.backend, pasts)
+        if self.cache_obstacle:
+            return NativeSession(self.backend, pasts)
+        if self.shares_past:
+            return SharedSession(self.backend, pasts)
+        return LimitedSession(self.backend, pasts, self.checkpoint.architecture.limit)
 
     def extend(self, past: Past, ids: Sequence[int]) -> Past:
         """Prefill: the past with one more part, made of these tokens."""
@@ -68,7 +87,8 @@ class Model:
 
     def observe(self, past: Past, ids: Sequence[int], every: bool = False) -> Observation:
         """Prefill tokens, and return their rows and queries, and the last or `every` logits."""
-        self.checkpoint.check_fits("the text", next_position(past) + len(ids))
+        self.require_cache()
+        self.checkpoint.check_cache_fits("the text", next_position(past) + len(ids))
         session, size = SharedSession(self.backend, [past]), self.backend.pass_tokens
         passes = [
             session.trace(ids[at : at + size], every=every) for at in range(0, len(ids), size)

@@ -33,7 +33,13 @@ def replays(
     ids, checkpoint = cache.tokenized.ids, model.checkpoint
     first, later = (checkpoint.encode(chat.paragraph(r)) for r in (_FIRST_REQUEST, _LATER_REQUEST))
     # Chunks shrink so that the text and its replay fit the model together.
-    room = checkpoint.window - cache.next_position - len(later) - _CUE_TOKENS - len(chat.turn_end)
+    room = (
+        checkpoint.cache_window
+        - cache.next_position
+        - len(later)
+        - _CUE_TOKENS
+        - len(chat.turn_end)
+    )
     if room < _LEAST_CHUNK_TOKENS:
         raise TrialError(f"the text leaves {checkpoint.name} no room to repeat it")
     size = min(chunk_tokens, room)

@@ -1,9 +1,11 @@
 """A method: steps that fit together."""
 
+from __future__ import annotations
+
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 from pydantic import ValidationError
 
@@ -12,6 +14,9 @@ from baton.labels import StepSpec
 from baton.observations import Caps
 from baton.steps.step import FittedStep, Form, Size, Step, Trait, known_steps
 from baton.text.source import Text
+
+if TYPE_CHECKING:
+    from baton.models.checkpoint import Checkpoint
 
 
 @dataclass(frozen=True)
@@ -54,6 +59,19 @@ class Chain:
                     "question into the cache"
                 )
             of_conversation = of_conversation and step.keeps_turns
+
+    def check_mapping(self, sender: Checkpoint, receiver: Checkpoint) -> None:
+        """Refuse to map a cache to a model whose windowed or recurrent layers would get nothing."""
+        for step in self.steps:
+            if Trait.OWN_CACHE not in set(step.needs) & set(step.spoils):
+                continue
+            # A control that fits nothing can pass all its layers off as the receiver's.
+            is_alike = sender.architecture == receiver.architecture
+            if receiver.architecture.carried and (isinstance(step, FittedStep) or not is_alike):
+                raise InputError(
+                    f"{step.name} maps only full-attention layers, and {receiver.name} also has "
+                    "windowed or recurrent ones; c2c works with those"
+                )
 
     @property
     def blind_steps(self) -> int:

@@ -136,6 +136,8 @@ class StepContext:
             self.prompt.check_fits(source)
         tokenized = self.prompt.tokenize(source)
         check_shared_tokens(self.checkpoint, self.receiver, {*self.prefix_ids, *tokenized.ids})
+        for checkpoint in (self.checkpoint, self.receiver):
+            checkpoint.check_cache_fits("the text", len(self.prefix_ids) + len(tokenized))
         return tokenized
 
     def prefill(self, source: Text) -> Cache:

@@ -25,12 +25,12 @@ class ReceiverState:
         self.prompt = prompt_for(model.checkpoint, style)
         self.answer_tokens = style.answer_tokens
         self.artefacts = {artefact.digest: artefact for artefact in artefacts}
-        self._prefix = model.prefix(tuple(self.prompt.prefix))
+        self.prefix = model.prefix(tuple(self.prompt.prefix))
         warm_up(self.artefacts.values(), model)
 
     def read(self, segments: Sequence[Segment]) -> Prefill:
         """The prompt's prefix, extended by each segment in turn."""
-        prefill = Prefill(self._prefix, text_tokens=len(self.prompt.prefix))
+        prefill = Prefill(self.prefix, text_tokens=len(self.prompt.prefix))
         for segment in segments:
             prefill = segment.extend(prefill, self)
         return prefill

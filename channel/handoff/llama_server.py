@@ -8,12 +8,11 @@ import typer
 from pydantic import ValidationError
 
 from baton.adapters import adapter_for
-from baton.adapters.base import first_values
 from baton.errors import InputError, first_fault
 from baton.handoff.blob import read_in_order
 from baton.handoff.cache_codec import CacheCodec
 from baton.kv.cache import Layer
-from baton.lazy import torch, transformers
+from baton.lazy import transformers
 from baton.models.server_spec import ServerSpec
 from channel.handoff.blobs import BlobFiles
 from channel.handoff.models import find_model, load_model
@@ -80,8 +79,7 @@ class LlamaServer:
         cache = transformers.DynamicCache(config=loaded.config)
         # `pack` holds the first layer's values against the ids, and 4-bit weights can move some
         # too far. They depend on nothing but the token, so the exact ones take their place.
-        with torch.no_grad():
-            exact = first_values(loaded, torch.tensor(ids, device=loaded.device))
+        exact = adapter_for(loaded, tokenizer).first_values(ids)
         first, *others = rows.layers
         values = exact.unflatten(1, (len(first.keys), -1)).transpose(0, 1)
         for index, layer in enumerate([Layer(first.keys, values.to(first.keys)), *others]):

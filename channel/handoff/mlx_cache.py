@@ -20,11 +20,14 @@ def write_prompt_cache(files: BlobFiles, model: str, path: Path) -> None:
     read_in_order(files.contents, list(map(str, files.paths)))  # An increment alone is no cache.
     with output_file(path, [*files.paths, *files_of(model)]) as scratch:
         spec, checkpoint = find_model(model)
-        if error := files.mismatch(checkpoint):
-            raise error
         import mlx_lm
         from mlx_lm.models.cache import save_prompt_cache
 
+        from baton.adapters.mlx_lm import match_mlx_lm
+
+        match_mlx_lm(checkpoint.config)
+        if error := files.mismatch(checkpoint):
+            raise error
         # Loaded as `mlx_lm.generate` will load it, so that the cache has the same dtype.
         loaded, tokenizer = mlx_lm.load(spec.folder)
         _, cache = CacheCodec(loaded, tokenizer).unpack(*files.contents)

@@ -15,7 +15,7 @@ def find_model(name: str, backend: BackendName = "auto") -> tuple[ModelSpec, Che
     """A model whose cache can be handed over, downloaded if need be, with no weights loaded."""
     spec = ModelSpec(name=name, folder=str(locate(name)), backend=backend)
     checkpoint = Checkpoint.load(spec)
-    checkpoint.require_plain_cache()
+    checkpoint.require_cache()
     return spec, checkpoint
 
 

@@ -23,7 +23,7 @@ class LocalEngine(Engine):
         self._model = model = Model.load(setup.model)
         self._takes_caches = setup.takes_caches
         if setup.takes_caches:
-            model.checkpoint.require_plain_cache()
+            model.require_cache()
         self.state = ReceiverState(model, setup.style, artefacts, setup.checks_fingerprints)
         self._queue = AnswerQueue(self.state)
         self._prefilled: tuple[tuple[Segment, ...], Prefill] | None = None

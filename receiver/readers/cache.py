@@ -3,9 +3,10 @@
 import zlib
 from dataclasses import replace
 
+from baton.coding.carried import largest_piece
 from baton.coding.codec import CodecContext
 from baton.coding.decoder import CacheDecoder
-from baton.kv.cache import Cache, PackedCache
+from baton.kv.cache import Cache, PackedCache, carried_by
 from baton.methods.c2c import Fuse
 from baton.models.checkpoint import Shape, check_fingerprint
 from baton.segment import CacheRows, DropPrefix, QuestionIncluded
@@ -54,7 +55,8 @@ class CacheReader(Reader):
         context = CodecContext.for_decoding(model, self.receiver.artefacts)
         # Rows that are to be fused must be dense.
         context = replace(context, attends_packed=model.backend.attends_packed and not header.fuser)
-        self._header, self._decoder = header, CacheDecoder(header, context)
+        earlier = carried_by(self.receiver.prefix) if header.carried else ()
+        self._header, self._decoder = header, CacheDecoder(header, context, earlier)
         self._checksum, self._piece = header_checksum(header), bytearray()
         if header.pieces != self._decoder.pieces:
             raise ProtocolError(f"the cache's rows do not make {header.pieces} pieces")
@@ -68,12 +70,17 @@ class CacheReader(Reader):
             check_fingerprint(header.fingerprint, own.name, own.fingerprint)
         if (shape := Shape(len(header.rows), header.heads, header.head_dim)) != expected:
             raise ProtocolError(f"the cache has {shape}, but {reader} has {expected}")
+        if header.carried != (others := 0 if header.fuser else len(own.architecture.carried)):
+            raise ProtocolError(
+                f"the cache has {header.carried} windowed or recurrent layers, but {reader} "
+                f"takes {others}"
+            )
         if max(header.rows) > header.next_position:
             raise ProtocolError(
                 f"the cache has {max(header.rows):,} rows, but ends at position "
                 f"{header.next_position:,}"
             )
-        own.check_fits("the cache", header.next_position)
+        own.check_cache_fits("the cache", header.next_position)
 
     def _add(self, chunk: CacheChunk, decoder: CacheDecoder) -> None:
         for buffer in chunk.buffers:
@@ -85,7 +92,9 @@ class CacheReader(Reader):
             )
         # No codec makes a piece much larger than the whole cache in 32-bit floats.
         header = self._header
-        if len(self._piece) > CHUNK_BYTES + 8 * header.heads * sum(header.rows) * header.head_dim:
+        most = 8 * header.heads * sum(header.rows) * header.head_dim
+        most += largest_piece(self.receiver.model.checkpoint.architecture)
+        if len(self._piece) > CHUNK_BYTES + most:
             raise ProtocolError("a piece of the cache is too long for the shape in its header")
         if not chunk.partial:
             piece, self._piece = self._piece, bytearray()

@@ -26,13 +26,22 @@ def fit_missing(request: Request[Any], on_progress: OnProgress) -> Fitted:
     specs = {role: _on_torch(request.fit_with.get(role, spec)) for role, spec in given.items()}
     models = {role: checkpoint(spec) for role, spec in specs.items()}
     check_cache_pair(models["sender"], models["receiver"])
+    chains = list(map(Chain.from_specs, setup.methods))
+    for chain in chains:
+        chain.check_mapping(models["sender"], models["receiver"])
+
+    def load(role: Role, gradients: bool) -> Model:
+        model = Model.load(specs[role], gradients)
+        model.require_cache()
+        return model
+
     context = FitContext(
-        lambda role, gradients: Model.load(specs[role], gradients),
+        load,
         models,
         request.calibration,
         lambda doing: on_progress(Progress(status=doing)),
     )
-    artefacts, chains = [], map(Chain.from_specs, setup.methods)
+    artefacts = []
     for recipe, step in fitted_steps(chains, request.calibration).items():
         path, cached = fit_unless_stored(step, context)
         about = Metadata.read(path).model_dump(include={"fit_s", "digest", "findings"})

@@ -6,7 +6,7 @@ import torch
 
 from baton.kv.cache import Cache, Layer
 from baton.kv.rope import Rope
-from baton.models.checkpoint import Shape
+from baton.models.architecture import Architecture, Shape
 from protocol.messages import Message
 from protocol.payloads import payload_messages
 from receiver.readers.base import Material
@@ -45,7 +45,8 @@ def _stand_in(layers):
         name="a stand-in",
         shape=Shape(layers, 2, 64),
         rope=Rope(torch.ones(32), (True,) * layers),
-        check_fits=lambda *_: None,
+        architecture=Architecture((), Shape(layers, 2, 64)),
+        check_cache_fits=lambda *_: None,
     )
     backend = SimpleNamespace(dtype=torch.float32, cache_device="cpu", attends_packed=False)
     return SimpleNamespace(checkpoint=checkpoint, backend=backend)

@@ -73,7 +73,7 @@ _LLAMA3_ROPE = {
 _SETTINGS = {
     "qwen": {"architecture": "qwen2", "tie_word_embeddings": True},
     "llama": {"architecture": "llama", "rope_parameters": _LLAMA3_ROPE},
-    "gemma": {"architecture": "gemma3_text", "sliding_window": 32},
+    "gemma": {"architecture": "gemma3_text", "sliding_window": 32, "num_hidden_layers": 6},
     "mistral": {"architecture": "mistral", "sliding_window": None},
     "gpt-oss": {"architecture": "gpt_oss", "num_local_experts": 2, "num_experts_per_tok": 1},
 }

@@ -8,6 +8,7 @@ from pathlib import Path
 from uuid import uuid4
 
 from baton.adapters.llama_cpp.client import Client, Prediction
+from baton.adapters.llama_cpp.layers import require_llama_layers
 from baton.adapters.llama_cpp.probe import compare, in_halves, in_pairs, probe_ids
 from baton.adapters.llama_cpp.slot_file import SlotFile, read_slot_file
 from baton.adapters.llama_cpp.weights import swapped_blocks
@@ -29,6 +30,7 @@ class Slot:
     """
 
     def __init__(self, client: Client, folder: Path, number: int, model: Model) -> None:
+        require_llama_layers(model)
         if not (folder.is_dir() and os.access(folder, os.W_OK)):
             raise InputError(f"{folder} is no folder that can be written, as a slots' folder is")
         if not 0 <= number < (count := client.properties.total_slots):

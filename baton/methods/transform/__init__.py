@@ -97,7 +97,8 @@ class Transform(Codec, FittedStep):
         """Each block, at the step that meets the cap or the error."""
         basis, cap = self._basis(layout, context), None
         if self.bytes_per_token:
-            cap = Cap(self.bytes_per_token, context.header_bytes, context.bytes_per_piece)
+            share = context.own_share(self.bytes_per_token, layout.rows[0])
+            cap = Cap(share, context.header_bytes, context.bytes_per_piece)
         for block in encode_blocks(cache, context.rope, basis, self.error * basis.aim, cap):
             yield block.piece
 

@@ -41,7 +41,9 @@ def fit_transform(context: FitContext, tokens: int | None, weighted: bool) -> Ar
 
 def _usual_tokens(checkpoint: Checkpoint) -> int:
     layers, heads, head_dim = checkpoint.shape
-    by_time = int(_TOKENS_TIMES_WEIGHTS / (layers * checkpoint.config.hidden_size**2))
+    by_time = int(
+        _TOKENS_TIMES_WEIGHTS / (layers * checkpoint.config.get_text_config().hidden_size ** 2)
+    )
     by_memory = _ROWS_BYTES // (4 * layers * heads * head_dim)
     return min(max(by_time, _LEAST_TOKENS), by_memory, _MOST_TOKENS)
 

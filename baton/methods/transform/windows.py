@@ -35,7 +35,7 @@ def mixed_windows(context: FitContext, tokens: int) -> Windows:
         )
     openings = list(chain.from_iterable(zip(LANGUAGES, FORMS, strict=True)))
     varied = context.written(openings, varied_tokens)
-    longest = context.checkpoints["receiver"].window - _PROMPT_TOKENS
+    longest = context.checkpoints["receiver"].cache_window - _PROMPT_TOKENS
 
     def cut(ids: list[int], lengths: tuple[int, ...]) -> list[list[int]]:
         rest = iter(ids)

@@ -11,7 +11,10 @@ from typing import Any
 
 from baton.errors import TrialError
 from baton.kv.cache import Layer, Past
+from baton.kv.carried import Carried
+from baton.kv.softmax import Softmax
 from baton.lazy import Tensor, torch
+from baton.models.architecture import LayerKind
 from baton.models.backends.clock import Clock
 
 # On a CPU products are at full speed by this many tokens, and the activations still fit its cache.
@@ -31,6 +34,10 @@ class Group:
     """Own keys and values by layer, in the back end's form. A pass replaces each with another."""
     expected_rows: int = 0
     """How many own rows it will have once the tokens now being fed have been read."""
+    carried: dict[int, Any] = field(default_factory=dict)
+    """The state of each windowed or recurrent layer, in a group of one sequence."""
+    softmaxes: dict[int, Softmax] = field(default_factory=dict)
+    """Those of the full layers that have a soft cap or sinks."""
 
 
 @dataclass(frozen=True)
@@ -65,7 +72,7 @@ class Trace:
     """The queries and hidden state that a pass records when it is given one of these."""
 
     queries: list[Tensor] = field(default_factory=list)
-    """Each layer's scaled queries, [query_heads, tokens, head_dim]."""
+    """Each full layer's scaled queries, [query_heads, tokens, head_dim]."""
     hidden: Tensor = field(default_factory=lambda: torch.empty(0))
     """The last wanted token's final hidden state."""
 
@@ -90,6 +97,8 @@ class Backend(ABC):
     name: str
     device: str
     dtype: torch.dtype
+    layers: tuple[LayerKind, ...]
+    """As `run` treats them. Only a model that `Probe` has passed may be given to it."""
     pass_tokens = PASS_TOKENS
     """The most tokens that `run` should be given at once."""
     attends_packed = False
@@ -116,6 +125,10 @@ class Backend(ABC):
     @abstractmethod
     def export(self, group: Group) -> list[Layer]:
         """The group's own rows."""
+
+    @abstractmethod
+    def export_carried(self, group: Group) -> Carried:
+        """The state of the group's other layers."""
 
     @abstractmethod
     def embedding_tables(self) -> tuple[Tensor, Tensor]:

@@ -6,8 +6,11 @@ from typing import Any, NamedTuple
 import mlx.core as mx
 import numpy as np
 
+from baton.kv.softmax import Softmax
+from baton.models.architecture import LayerKind, UnsupportedError
 from baton.models.backends.base import Pass, Stretch
 from baton.models.backends.mlx_arrays import Array, to_torch
+from baton.models.backends.mlx_carried import slide
 
 # What Metal's two fused kernels take: the one for decoding, and above its limit the other.
 _FUSED_HEAD_DIMS = (64, 128)
@@ -39,7 +42,7 @@ class LayerView:
     shared: list[list[list[Rows]]]
     """By stretch, part and layer."""
     masks: list[Array]
-    index: int
+    layer: LayerKind
     offset: Array
 
     def make_mask(self, *_: Any, **__: Any) -> None:
@@ -51,25 +54,58 @@ class LayerView:
 
 
 def attend(
-    queries: Array, keys: Array, values: Array, cache: LayerView, scale: float, **_: Any
+    queries: Array,
+    keys: Array,
+    values: Array,
+    cache: LayerView,
+    scale: float,
+    mask: Array = None,
+    sinks: Array = None,
+    cap: float | None = None,
 ) -> Array:
     """Attention of one layer for a whole pass. The arrays are [tokens, heads, 1, head_dim]."""
+    if mask is not None:
+        raise UnsupportedError("its attention takes a mask of its own")
     queries, keys, values = (array[:, :, 0].swapaxes(0, 1) for array in (queries, keys, values))
-    if cache.forward.trace:
-        cache.forward.trace.queries.append(to_torch(queries * scale))
+    forward, layer = cache.forward, cache.layer
+    if forward.trace and layer.kind == "full":
+        forward.trace.queries.append(to_torch(queries * scale))
     outputs = []
-    for stretch, parts, mask in zip(
-        cache.forward.stretches, cache.shared, cache.masks, strict=True
-    ):
-        own = Rows(*_append(stretch, cache.index, keys, values), mask)
-        shared = [part[cache.index] for part in parts]
-        fusable = all(each.mask is None and isinstance(each.keys, mx.array) for each in shared)
-        asking = queries[:, stretch.tokens]
-        if fusable and _fuses_in_float32(asking, own.keys):
-            outputs.append(_attend_fused(asking, shared, own, scale))
+    for stretch, parts, visible in zip(forward.stretches, cache.shared, cache.masks, strict=True):
+        group, tokens = stretch.group, stretch.tokens
+        if layer.kind == "full":
+            own = Rows(*_append(stretch, layer.place, keys, values), visible)
+            shared = [part[layer.place] for part in parts]
+            if (cap or sinks is not None) and layer.place not in group.softmaxes:
+                held = None if sinks is None else to_torch(sinks)
+                group.softmaxes[layer.place] = Softmax(cap, held)
         else:
-            outputs.append(_attend_by_parts(asking, shared, own, scale))
+            own, shared = Rows(*slide(group, layer, keys[:, tokens], values[:, tokens])), []
+        fusable = all(each.mask is None and isinstance(each.keys, mx.array) for each in shared)
+        asking = queries[:, tokens]
+        if fusable and not cap and _fuses_in_float32(asking, own.keys):
+            outputs.append(_attend_fused(asking, shared, own, scale, sinks))
+        else:
+            outputs.append(_attend_by_parts(asking, shared, own, scale, sinks, cap))
     return mx.concatenate(outputs, axis=1).swapaxes(0, 1)[:, :, None]
+
+
+class SoftCappedAttention:
+    """Wraps Gemma 2's attention module, which calls no function that `attend` could replace."""
+
+    def __init__(self, module: Any) -> None:
+        self._module = module
+
+    def __call__(self, hidden: Array, mask: None, cache: LayerView) -> Array:
+        """`hidden` is [tokens, 1, hidden_size]."""
+        own, tokens = self._module, len(hidden)
+        queries, keys, values = (
+            project(hidden).reshape(tokens, -1, 1, own.head_dim)
+            for project in (own.q_proj, own.k_proj, own.v_proj)
+        )
+        queries, keys = (own.rope(each, offset=cache.offset) for each in (queries, keys))
+        output = attend(queries, keys, values, cache, own.scale, cap=own.attn_logit_softcapping)
+        return own.o_proj(output.reshape(tokens, 1, -1))
 
 
 def _append(stretch: Stretch, layer: int, keys: Array, values: Array) -> tuple[Array, Array]:
@@ -92,16 +128,20 @@ def _fuses_in_float32(queries: Array, keys: Array) -> bool:
     return bool(tokens > _DECODING_TOKENS or tokens * heads // len(keys) <= _DECODING_QUERIES)
 
 
-def _attend_fused(queries: Array, shared: list[Rows], own: Rows, scale: float) -> Array:
+def _attend_fused(
+    queries: Array, shared: list[Rows], own: Rows, scale: float, sinks: Array
+) -> Array:
     keys = mx.concatenate([rows.keys for rows in [*shared, own]], axis=1)
     values = mx.concatenate([rows.values for rows in [*shared, own]], axis=1)
     mask = mx.pad(own.mask, [(0, 0), (keys.shape[1] - own.mask.shape[1], 0)])
     return mx.fast.scaled_dot_product_attention(
-        queries[None], keys[None], values[None], scale=scale, mask=mask
+        queries[None], keys[None], values[None], scale=scale, mask=mask, sinks=sinks
     )[0]
 
 
-def _attend_by_parts(queries: Array, shared: list[Rows], own: Rows, scale: float) -> Array:
+def _attend_by_parts(
+    queries: Array, shared: list[Rows], own: Rows, scale: float, sinks: Array, cap: float | None
+) -> Array:
     """Attention that reads packed rows as they are, with no dense copy.
 
     Its logits are in float32: Qwen2.5 has them near 2,000, where bfloat16 counts in eights.
@@ -109,17 +149,19 @@ def _attend_by_parts(queries: Array, shared: list[Rows], own: Rows, scale: float
     heads = own.keys.shape[0]
     folded = (queries.astype(mx.float32) * scale).reshape(heads, -1, queries.shape[-1])
     parts = [*shared, own._replace(mask=mx.tile(own.mask, (queries.shape[0] // heads, 1)))]
-    logits = [
-        _product(folded, rows.keys, transpose=True) + (0 if rows.mask is None else rows.mask)
-        for rows in parts
-    ]
-    weights = mx.softmax(mx.concatenate(logits, axis=-1), axis=-1, precise=True).astype(
-        queries.dtype
-    )
-    ends = np.cumsum([each.shape[-1] for each in logits])[:-1].tolist()
+    logits = []
+    for rows in parts:
+        products = _product(folded, rows.keys, transpose=True)
+        capped = mx.tanh(products / cap) * cap if cap else products
+        logits.append(capped if rows.mask is None else capped + rows.mask)
+    ends = np.cumsum([each.shape[-1] for each in logits]).tolist()
+    if sinks is not None:
+        logits.append(mx.repeat(sinks, queries.shape[1]).reshape(heads, -1, 1))
+    weights = mx.softmax(mx.concatenate(logits, axis=-1), axis=-1, precise=True)
+    *shares, _ = mx.split(weights.astype(queries.dtype), ends, axis=-1)
     output: Array = sum(
         _product(share, rows.values, transpose=False)
-        for share, rows in zip(mx.split(weights, ends, axis=-1), parts, strict=True)
+        for share, rows in zip(shares, parts, strict=True)
     )
     return output.reshape(queries.shape)
 

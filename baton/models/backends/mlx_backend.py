@@ -15,11 +15,14 @@ from mlx_lm.models.cache import make_prompt_cache
 from torch import Tensor
 
 from baton.kv.affine import Packed
-from baton.kv.cache import Layer, NativeCache, PackedLayer, Part
+from baton.kv.cache import Layer, NativeCache, PackedLayer, Part, carried_by
+from baton.kv.carried import Carried
+from baton.models.architecture import rope_parameters
 from baton.models.backends import mlx_models
 from baton.models.backends.base import Backend, Group, Pass
 from baton.models.backends.mlx_arrays import Array, to_mlx, to_torch
 from baton.models.backends.mlx_attention import LayerView, Quantized, Rows
+from baton.models.backends.mlx_carried import from_arrays, layers_of, to_arrays
 from baton.models.checkpoint import Checkpoint
 from baton.models.spec import ModelSpec
 
@@ -35,19 +38,20 @@ class MlxBackend(Backend):
 
     def __init__(self, model: Any) -> None:
         self.model = self._short_model = mlx_models.copy_sharing_weights(model)
+        """The second reads sequences of up to `short_rope_tokens`, and so all of most models'."""
         self.model.eval()
-        if ropes := mlx_models.long_ropes(model):
-            self.short_rope_tokens = ropes[0].original_max_position_embeddings
-            self._short_model = mlx_models.with_short_factors(self.model)
+        self.layers = layers_of(model)
         self.device = "gpu" if mx.default_device() == mx.gpu else "cpu"
-        self._float = self.model(mx.array([[0]])).dtype
-        self.dtype = to_torch(mx.zeros(1, self._float)).dtype
+        self.float = self.model(mx.array([[0]])).dtype
+        self.dtype = to_torch(mx.zeros(1, self.float)).dtype
         self._imported: WeakKeyDictionary[Part, list[Rows]] = WeakKeyDictionary()
 
     @classmethod
     def load(cls, checkpoint: Checkpoint, spec: ModelSpec) -> Self:
         """Load a checkpoint, and make the device MLX's default."""
-        return cls(mlx_models.load_model(checkpoint, spec))
+        backend = cls(mlx_models.load_model(checkpoint, spec))
+        backend._follow(checkpoint)
+        return backend
 
     def run(self, forward: Pass) -> Tensor:
         """Run a pass on Baton's attention."""
@@ -55,17 +59,21 @@ class MlxBackend(Backend):
         picker, embedder = model.model.norm, model.model.embed_tokens
         shared = [list(map(self._import, each.group.past)) for each in forward.stretches]
         masks = [
-            mx.where(to_mlx(stretch.visible()), 0, -mx.inf).astype(self._float)
+            mx.where(to_mlx(stretch.visible()), 0, -mx.inf).astype(self.float)
             for stretch in forward.stretches
         ]
         offsets = mx.array(forward.positions)
-        layers = range(len(self.model.layers))
-        views = [LayerView(forward, shared, masks, at, offsets) for at in layers]
+        views = [LayerView(forward, shared, masks, layer, offsets) for layer in self.layers]
+        groups = [stretch.group for stretch in forward.stretches]
+        for group in groups:
+            if not group.carried:
+                states = (to_arrays(state, self.float) for state in carried_by(group.past))
+                group.carried.update(enumerate(states))
         picker.rows = mx.array(forward.wanted or [0])
         given = forward.embeddings
-        embedder.given = None if given is None else to_mlx(given).astype(self._float)[:, None]
+        embedder.given = None if given is None else to_mlx(given).astype(self.float)[:, None]
         logits = model(mx.array(forward.ids)[:, None], cache=views)[:, 0]
-        mx.eval(logits, [list(stretch.group.rows.values()) for stretch in forward.stretches])
+        mx.eval(logits, [[*group.rows.values(), *group.carried.values()] for group in groups])
         if forward.trace:
             forward.trace.hidden = to_torch(picker.normed[-1, 0])
         return to_torch(logits)[: len(forward.wanted)]
@@ -73,16 +81,21 @@ class MlxBackend(Backend):
     def embedding_tables(self) -> tuple[Tensor, Tensor]:
         """The input and the output embeddings, as dense torch tensors."""
         # Either layer may be quantized, and then only shows its weights by being run.
-        table = self.model.model.embed_tokens
+        model = mlx_models.language_model(self.model)
+        table = model.model.embed_tokens
         inputs = table(mx.arange(len(table.weight)))
-        output_layer = getattr(self.model, "lm_head", table.as_linear)
-        return to_torch(inputs), to_torch(
-            output_layer(mx.eye(inputs.shape[1], dtype=self._float))
-        ).T
+        output_layer = getattr(model, "lm_head", table.as_linear)
+        units = mx.eye(inputs.shape[1], dtype=self.float)
+        return to_torch(inputs), to_torch(output_layer(units) - output_layer(0 * units[:1])).T
 
     def export(self, group: Group) -> list[Layer]:
         """The group's own rows, copied into torch."""
         return [Layer(to_torch(keys), to_torch(values)) for keys, values in group.rows.values()]
+
+    def export_carried(self, group: Group) -> Carried:
+        """The state of the group's other layers, copied into torch."""
+        others = (layer for layer in self.layers if layer.kind != "full")
+        return tuple(from_arrays(group.carried[layer.place], layer) for layer in others)
 
     def run_native(
         self, ids: Sequence[int], start: int, state: Any, keep: int
@@ -103,16 +116,28 @@ class MlxBackend(Backend):
         """The most that MLX has held on the GPU, and 0 on the CPU."""
         return int(mx.get_peak_memory()) if self.device == "gpu" else 0
 
+    def _follow(self, checkpoint: Checkpoint) -> None:
+        """Run as the configuration says where mlx-lm does not, and so as transformers does."""
+        if ropes := mlx_models.long_ropes(self.model):
+            self.short_rope_tokens = ropes[0].original_max_position_embeddings
+            self._short_model = mlx_models.with_short_factors(self.model)
+        if checkpoint.cache_obstacle:
+            return
+        if rope_parameters(checkpoint.config).get("truncate") is False:
+            self._short_model = mlx_models.with_unrounded_yarn(self.model, checkpoint)
+        if checkpoint.config.model_type == "gemma2":  # mlx-lm leaves its windows out.
+            self.layers = checkpoint.architecture.layers
+
     @cached_property
     def _attending(self) -> Any:
-        return mlx_models.with_batons_attention(self.model)
+        return mlx_models.with_batons_attention(mlx_models.language_model(self._short_model))
 
     def _import(self, part: Part) -> list[Rows]:
         """A part in MLX's arrays. It is copied once, however many sequences follow it."""
 
         def convert(tensor: Tensor | Packed) -> Array:
             if isinstance(tensor, Tensor):
-                return to_mlx(tensor).astype(self._float)
+                return to_mlx(tensor).astype(self.float)
             words = to_mlx(tensor.words).view(mx.uint32)
             arrays = words, convert(tensor.scales), convert(tensor.biases)
             return Quantized(arrays, tensor.group, tensor.bits)

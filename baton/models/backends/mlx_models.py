@@ -8,11 +8,13 @@ from typing import Any
 
 import mlx.core as mx
 from mlx_lm import utils
-from mlx_lm.models.rope_utils import SuScaledRoPE
+from mlx_lm.models.rope_utils import SuScaledRoPE, YarnRoPE
 
 from baton.errors import InputError
-from baton.models.backends.mlx_arrays import Array
-from baton.models.backends.mlx_attention import attend
+from baton.models.architecture import UnsupportedError, rope_parameters
+from baton.models.backends.mlx_arrays import Array, to_mlx
+from baton.models.backends.mlx_attention import SoftCappedAttention, attend
+from baton.models.backends.mlx_carried import EachSequence
 from baton.models.checkpoint import Checkpoint
 from baton.models.spec import ModelSpec
 
@@ -35,7 +37,7 @@ def load_model(checkpoint: Checkpoint, spec: ModelSpec) -> Any:
 
 def _rope_settings(checkpoint: Checkpoint) -> dict[str, Any]:
     """RoPE under its older names: mlx-lm would take a default for what it does not find."""
-    rope = getattr(checkpoint.config, "rope_parameters", None) or {}
+    rope = rope_parameters(checkpoint.config)
     if "rope_theta" not in rope:
         return {}
     scaling = None if rope["rope_type"] == "default" else {**rope, "type": rope["rope_type"]}
@@ -70,12 +72,34 @@ def with_short_factors(model: Any) -> Any:
     return short
 
 
+def with_unrounded_yarn(model: Any, checkpoint: Checkpoint) -> Any:
+    """A copy with the configuration's YaRN, whose range mlx-lm rounds whatever it is told."""
+    exact = copy_sharing_weights(model)
+    for module in exact.modules():
+        if isinstance(module, YarnRoPE):
+            module._freqs = to_mlx(1 / checkpoint.rope.frequencies)
+    return exact
+
+
+def language_model(model: Any) -> Any:
+    """The part that reads text, of a model that may also take images."""
+    return getattr(model, "language_model", model)
+
+
 def with_batons_attention(model: Any) -> Any:
-    """A copy that attends as Baton does, with a `RowPicker` and an `Embedder` in place."""
+    """A copy of a language model that attends as Baton does, with a `RowPicker` and `Embedder`."""
     twin = copy_sharing_weights(model)
     for layer in twin.layers:
-        layer.self_attn.__class__ = _calling(attend, type(layer.self_attn))
-    twin.model.norm = RowPicker(twin.model.norm)
+        if "linear_attn" in layer:
+            layer.linear_attn = EachSequence(layer.linear_attn)
+        elif layer.self_attn.__module__ == "mlx_lm.models.gemma2":
+            layer.self_attn = SoftCappedAttention(layer.self_attn)
+        else:
+            layer.self_attn.__class__ = _calling(attend, type(layer.self_attn))
+    if "final_layernorm" in twin.model:  # So Phi calls it.
+        twin.model.norm = twin.model.final_layernorm = RowPicker(twin.model.final_layernorm)
+    else:
+        twin.model.norm = RowPicker(twin.model.norm)
     twin.model.embed_tokens = Embedder(twin.model.embed_tokens)
     return twin
 
@@ -87,6 +111,8 @@ def _calling(function: Callable[..., Array], attention: type) -> type:
     there would reach every model in the process.
     """
     call: Any = attention.__call__
+    if "scaled_dot_product_attention" not in call.__code__.co_names:
+        raise UnsupportedError("mlx-lm works out its attention in a way of its own")
     names = call.__globals__ | {"scaled_dot_product_attention": function}
     rebound = FunctionType(call.__code__, names, None, call.__defaults__, call.__closure__)
     return type(attention.__name__, (attention,), {"__call__": rebound})

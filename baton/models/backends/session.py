@@ -73,9 +73,13 @@ class SharedSession(Session):
 
     def __init__(self, backend: Backend, pasts: Sequence[Past]) -> None:
         super().__init__(backend, pasts)
+        self._carries = any(layer.kind != "full" for layer in backend.layers)
+        """Whether the model has windows or recurrences, which only one sequence can go on from."""
         self._groups: list[Group] = []
         for past, sharers in groupby(pasts):
             size = max(GROUP_SEQUENCES, next_position(past) // _PAST_ROWS_PER_SEQUENCE)
+            if self._carries:
+                size = 1
             for number, _ in enumerate(sharers):
                 self._groups.append(self._groups[-1] if number % size else Group(past))
         self._sizes = Counter(self._groups)
@@ -87,7 +91,7 @@ class SharedSession(Session):
 
     def prefill(self, ids: Sequence[int]) -> Cache:
         """No logits are wanted, so a back end may stop at the last layer's keys and values."""
-        self._read([run._replace(wanted=0) for run in self._runs({0: ids}, every=False)])
+        self._read_without_logits({0: ids})
         return self.export()
 
     def trace(
@@ -99,6 +103,12 @@ class SharedSession(Session):
 
     def rewind(self, sequence: int, length: int) -> None:
         """Hide the rows that are taken back. They stay where they are."""
+        if self._carries:  # Such state cannot be cut back, so what stays is read again.
+            kept, self._fed[sequence] = self._fed[sequence][:length], []
+            self._groups[sequence] = Group(self._pasts[sequence])
+            if kept:
+                self._read_without_logits({sequence: kept})
+            return
         owners = self._groups[sequence].owners
         own_length = length - int((owners == EVERYONE).sum())
         assert own_length >= 0
@@ -107,8 +117,16 @@ class SharedSession(Session):
 
     def export(self) -> Cache:
         """The first group's own keys and values."""
-        layers = tuple(self.backend.export(self._groups[0]))
-        return Cache(layers, next_position(self._pasts[0]) + len(self._fed[0]))
+        group = self._groups[0]
+        return Cache(
+            tuple(self.backend.export(group)),
+            next_position(self._pasts[0]) + len(self._fed[0]),
+            carried=self.backend.export_carried(group),
+            softmaxes=tuple(group.softmaxes.values()),
+        )
+
+    def _read_without_logits(self, tokens: Mapping[int, Sequence[int]]) -> None:
+        self._read([run._replace(wanted=0) for run in self._runs(tokens, every=False)])
 
     def _read(self, runs: list[_Run]) -> list[Tensor]:
         passes = map(_plan, _in_passes(runs, self.backend.pass_tokens))
@@ -195,7 +213,7 @@ class NativeSession(Session):
             logits += self._read(sequence, end, first)
         return torch.cat(logits)
 
-    def prefill(self, ids: Sequence[int]) -> NativeCache:
+    def prefill(self, ids: Sequence[int]) -> Cache | NativeCache:
         """A model that could not go on in chunks puts this off, to read it with what follows."""
         sequence = self._append(0, ids)
         if self.backend.resumes_in_chunks:
@@ -207,7 +225,7 @@ class NativeSession(Session):
         del self._fed[sequence][length:]
         self._sequences.pop(sequence, None)
 
-    def export(self) -> NativeCache:
+    def export(self) -> Cache | NativeCache:
         """The library's state, which stands for the past too."""
         return NativeCache(self._sequences[0], len(self._sequences[0].ids))
 
@@ -216,12 +234,16 @@ class NativeSession(Session):
             match self._pasts[number]:
                 case (*_, NativeCache(state=_Sequence() as shared)):
                     self._sequences[number] = copy.deepcopy(shared)
-                case _:
-                    self._sequences[number] = _Sequence()
+                case past:
+                    self._sequences[number] = _Sequence(self._unread(past))
             self._sequences[number].ids += self._fed[number]
         self._fed[number] += ids
         self._sequences[number].ids += ids
         return self._sequences[number]
+
+    def _unread(self, past: Past) -> list[int]:
+        """The tokens of a past that the library has no state for."""
+        return []
 
     def _read(self, sequence: _Sequence, end: int, first: int) -> list[Tensor]:
         """Bring the state up to `end` tokens, and return the logits from token `first` on."""

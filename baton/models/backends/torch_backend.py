@@ -14,11 +14,14 @@ from transformers import AttentionInterface
 
 from baton.errors import InputError
 from baton.kv.cache import Cache, Layer
+from baton.kv.carried import Carried
+from baton.models.architecture import LayerKind, UnsupportedError, describe
 from baton.models.backends import torch_models
 from baton.models.backends.base import PASS_TOKENS, Backend, Group, Pass
 from baton.models.backends.cpu_bfloat16 import prepack
 from baton.models.backends.devices import choose_device, native_dtype
 from baton.models.backends.torch_attention import RunningPass, attend
+from baton.models.backends.torch_carried import EachSequence
 from baton.models.backends.torch_kernels import pinned_backend
 from baton.models.checkpoint import Checkpoint
 from baton.models.spec import ModelSpec
@@ -48,10 +51,15 @@ class TorchBackend(Backend):
         self._layer_kinds = torch_models.layer_kinds(model)
         # Architectures and releases of transformers differ in what they call their state.
         self._arguments = inspect.signature(type(model).forward).parameters
-        self._state_name = next(
+        self.state_name = next(
             (name for name in ("cache", "cache_params") if name in self._arguments),
             "past_key_values",
         )
+        if getattr(model.config.get_text_config(), "attn_logit_softcapping", None):
+            self.model.config._attn_implementation = "eager"  # The others drop the soft cap.
+        with suppress(UnsupportedError):
+            self._architecture = describe(model.config)
+            self.layers = self._architecture.layers
 
     @classmethod
     def load(cls, checkpoint: Checkpoint, spec: ModelSpec, gradients: bool = False) -> Self:
@@ -71,7 +79,7 @@ class TorchBackend(Backend):
 
     def run(self, forward: Pass) -> Tensor:
         """Run a pass on Baton's attention."""
-        lengths = _cached_rows(forward, len(self._layer_kinds))
+        lengths = _cached_rows(forward, self.layers)
 
         def warm_up() -> None:
             kinds = list(zip(self._layer_kinds, lengths, strict=True))
@@ -96,13 +104,19 @@ class TorchBackend(Backend):
 
     def embedding_tables(self) -> tuple[Tensor, Tensor]:
         """The input and the output embeddings."""
-        inputs = self.model.get_input_embeddings().weight
+        table, output_layer = self.model.get_input_embeddings(), self.model.get_output_embeddings()
+        inputs = table.weight * table.embed_scale if hasattr(table, "embed_scale") else table.weight
         # The output layer may be prepacked, and then only shows its weights by being run.
-        return inputs, self.model.lm_head(torch.eye(inputs.shape[1]).to(inputs)).T
+        units = torch.eye(inputs.shape[1]).to(inputs)
+        return inputs, output_layer(units).sub_(output_layer(0 * units[:1])).T
 
     def export(self, group: Group) -> list[Layer]:
         """The group's own rows."""
         return [rows.own() for rows in group.rows.values()]
+
+    def export_carried(self, group: Group) -> Carried:
+        """The state of the group's other layers, without a copy."""
+        return tuple(group.carried.values())
 
     def peak_memory_bytes(self) -> int:
         """The most that torch has held on a CUDA device, and 0 on any other."""
@@ -118,6 +132,10 @@ class TorchBackend(Backend):
         """The model with Baton's attention in place of its own."""
         model = torch_models.copy_sharing_weights(self.model)
         model.config._attn_implementation = _ATTENTION
+        layers = zip(torch_models.decoder_layers(model), self.layers, strict=True)
+        for depth, (layer, kind) in enumerate(layers):
+            if kind.kind == "recurrent":
+                layer.linear_attn = EachSequence(layer.linear_attn, kind, depth)
         return model
 
     def _run(self, forward: Pass) -> Tensor:
@@ -127,15 +145,16 @@ class TorchBackend(Backend):
         ids, positions, wanted = integers.tensor_split([len(forward.ids), 2 * len(forward.ids)])
         if embeddings is None:
             embeddings = model.get_input_embeddings()(ids)
-        running = RunningPass(forward, last_layer=len(self._layer_kinds) - 1)
+        running = RunningPass(forward, self._architecture, last_layer=len(self._layer_kinds) - 1)
         logits = embeddings.new_empty(0)
         with ExitStack() as stack:
             if trace := forward.trace:
 
-                def keep_hidden(module: Any, inputs: Any, hidden: Tensor) -> None:
-                    trace.hidden = hidden[0, forward.wanted[-1]]
+                def keep_hidden(module: Any, inputs: tuple[Tensor]) -> None:
+                    trace.hidden = inputs[0][0, -1]
 
-                stack.enter_context(model.model.norm.register_forward_hook(keep_hidden))
+                output_layer = model.get_output_embeddings()
+                stack.enter_context(output_layer.register_forward_pre_hook(keep_hidden))
             stack.enter_context(pinned_backend(max(each.length for each in forward.stretches)))
             if not forward.wanted:
                 stack.enter_context(suppress(torch_models.FarEnoughError))
@@ -156,30 +175,34 @@ class TorchBackend(Backend):
     def _run_native(
         self, ids: Sequence[int], start: int, state: Any, keep: int
     ) -> tuple[Tensor, Any]:
-        inputs = {"input_ids": self._tensor(ids)[None], self._state_name: state}
+        inputs = {"input_ids": self._tensor(ids)[None], self.state_name: state}
         if "position_ids" in self._arguments:  # Left to itself, Bamba counts from 0 in each pass.
             inputs["position_ids"] = self._tensor(range(start, start + len(ids)))[None]
         # To transformers, keeping 0 logits means keeping all.
         with pinned_backend(len(ids)):
             output = self.model(**inputs, use_cache=True, logits_to_keep=max(keep, 1))
         logits = output.logits[0]
-        return logits[len(logits) - keep :], getattr(output, self._state_name)
+        return logits[len(logits) - keep :], getattr(output, self.state_name)
 
     def _tensor(self, integers: Sequence[int]) -> Tensor:
         return torch.tensor(integers, dtype=torch.long, device=self.device)
 
 
-def _cached_rows(forward: Pass, layers: int) -> list[tuple[int, ...]]:
+def _cached_rows(forward: Pass, layers: Sequence[LayerKind]) -> list[tuple[int, ...]]:
     """For each layer, the rows of each part that the stretches of a pass follow."""
     pasts = (stretch.group.past for stretch in forward.stretches)
     parts = [part for past in pasts for part in past if isinstance(part, Cache)]
-    return [tuple(part.layers[layer].rows for part in parts) for layer in range(layers)]
+    return [
+        tuple(part.layers[layer.place].rows for part in parts) if layer.kind == "full" else ()
+        for layer in layers
+    ]
 
 
 def _without_effects(forward: Pass) -> Pass:
     """The same pass, on copies of its groups and with no trace."""
-    stretches = [
-        replace(stretch, group=replace(stretch.group, rows=dict(stretch.group.rows)))
-        for stretch in forward.stretches
-    ]
+
+    def copied(group: Group) -> Group:
+        return replace(group, rows=dict(group.rows), carried=dict(group.carried))
+
+    stretches = [replace(stretch, group=copied(stretch.group)) for stretch in forward.stretches]
     return replace(forward, stretches=stretches, trace=None)

@@ -13,10 +13,12 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from baton.kv.softmax import PLAIN_SOFTMAX, Softmax
 from baton.models.backends.cpu_bfloat16 import attend_by_products
 
 # cuDNN is about twice as fast as FlashAttention on an H100, but builds a plan for each new length.
 _FEWEST_TOKENS_FOR_CUDNN = 2048
+_LOGITS_AT_ONCE = 2**25
 MASK_ALIGNMENT = 16
 """CUDA's kernel needs each row of a mask to start at a multiple of this."""
 
@@ -43,15 +45,44 @@ def folded(queries: Tensor, kv_heads: int) -> Tensor:
 
 
 def attend_masked(
-    queries: Tensor, keys: Tensor, values: Tensor, mask: Tensor | None, scale: float
+    queries: Tensor,
+    keys: Tensor,
+    values: Tensor,
+    mask: Tensor | None,
+    scale: float,
+    softmax: Softmax = PLAIN_SOFTMAX,
 ) -> Tensor:
     """Attention under a mask, or to every row without one."""
+    if not softmax.is_plain:
+        return _attend_unfused(queries, keys, values, mask, scale, softmax)
     grouped, output = folded(queries, keys.shape[1]), None
     if mask is not None and prefers_products(queries):
         output = attend_by_products(grouped[0], keys[0], values[0], mask[0], scale)
     if output is None:
         output = functional.scaled_dot_product_attention(grouped, keys, values, mask, scale=scale)
     return output.reshape(queries.shape)
+
+
+def _attend_unfused(
+    queries: Tensor,
+    keys: Tensor,
+    values: Tensor,
+    mask: Tensor | None,
+    scale: float,
+    softmax: Softmax,
+) -> Tensor:
+    """No fused kernel takes a soft cap or sinks, so the logits are laid out, a few at a time."""
+    _, heads, tokens, _ = queries.shape
+    grouped, columns = queries[0].unflatten(0, (keys.shape[1], -1)), keys[0].float().mT
+    outputs, step = [], max(_LOGITS_AT_ONCE // (heads * keys.shape[2]), 1)
+    for some in (slice(start, start + step) for start in range(0, tokens, step)):
+        asking = grouped[:, :, some].float() * scale
+        logits = softmax.capped((asking.flatten(1, 2) @ columns).unflatten(1, asking.shape[1:3]))
+        if mask is not None:
+            logits = logits + mask[0].unflatten(1, (-1, tokens))[:, :, some]
+        weights = softmax.weights(logits).to(values.dtype).flatten(1, 2)
+        outputs.append((weights @ values[0]).reshape(heads, -1, values.shape[3]))
+    return torch.cat(outputs, 1)[None]
 
 
 def attend_causal(queries: Tensor, keys: Tensor, values: Tensor, scale: float) -> Tensor:

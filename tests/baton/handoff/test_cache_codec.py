@@ -17,7 +17,6 @@ from baton.coding.decoder import CacheDecoder
 from baton.coding.raw import as_payload
 from baton.handoff.artefacts import Artefacts
 from baton.labels import parse_label
-from baton.models.checkpoint import PLAIN_ARCHITECTURES
 from baton.models.spec import Style
 from baton.steps.chain import Chain
 from baton.steps.receiver import ReceiverState
@@ -149,7 +148,9 @@ def test_one_to_six_tokens_can_be_packed_at_once_or_one_by_one(shared, method):
             assert count > 4 or kl(library.ask(held), library.ask(cache)) < 1e-6
 
 
-@pytest.mark.parametrize("architecture", PLAIN_ARCHITECTURES)
+@pytest.mark.parametrize(
+    "architecture", ["llama", "qwen2", "qwen3", "mistral", "smollm3", "granite"]
+)
 def test_a_blob_crosses_between_the_libraries(tmp_path, architecture):
     pytest.importorskip("mlx_lm")
     settings = {"num_hidden_layers": 4, "head_dim": 32, "hidden_size": 128}
@@ -263,11 +264,6 @@ def test_the_cache_of_a_batch_is_refused(shared):
     cache.batch_repeat_interleave(2)
     with pytest.raises(baton.InputError, match="a batch of 2"):
         shared().codec().pack(IDS, cache)
-
-
-def test_a_model_with_a_sliding_window_is_refused(checkpoint):
-    with pytest.raises(baton.InputError, match="sliding-window"):
-        load(checkpoint(architecture="mistral", sliding_window=16)).codec()
 
 
 @pytest.mark.parametrize("cap", [24, 60, 200])

@@ -83,7 +83,9 @@ def test_deleting_the_model_and_its_codec_frees_the_weights(tiny, backend):
 
 def test_a_model_is_fingerprinted_once_until_it_changes(tiny):
     library = load(tiny)
-    with patch.object(checkpoints, "fingerprints", wraps=checkpoints.fingerprints) as counted:
+    with patch.object(
+        checkpoints, "model_fingerprints", wraps=checkpoints.model_fingerprints
+    ) as counted:
         codec = library.codec()
         library.codec("kivi").unpack(blob := codec.pack(IDS))
         assert counted.call_count == 1

@@ -73,7 +73,7 @@ def test_a_base_model_sends_after_the_receiver_s_prefix(run, tiny, tmp_path):
     [
         ("packed", {"head_dim": 96}, "head size .* 96; `group: 32` fits"),
         ("packed", {"head_dim": 80}, "no group size fits"),
-        ("kv", {"architecture": "mistral", "sliding_window": 16}, "sliding-window layers"),
+        ("kv", {"architecture": "cohere", "head_dim": 16}, "keys do not turn"),
         ("kv", {"architecture": "mamba"}, "text methods only"),
     ],
 )

@@ -9,7 +9,6 @@ from baton.models.backends import session
 from baton.models.model import Model
 from tests.support import models
 from tests.support.logits import (
-    NATIVE,
     PHI,
     QUESTION,
     SHORT,
@@ -120,7 +119,7 @@ def test_mlx_reads_a_long_text_in_chunks_and_without_its_logits(checkpoint, monk
     mx = pytest.importorskip("mlx.core")
     monkeypatch.setattr(session, "NATIVE_PASS_TOKENS", 128)
     vocabulary, ids = 2**14, TEXT * 3
-    folder = checkpoint(**NATIVE["sliding window"], vocab_size=vocabulary)
+    folder = checkpoint(architecture="cohere", head_dim=16, vocab_size=vocabulary)
     model = Model.load(spec(folder, "mlx"))
     held = mx.get_active_memory()
     mx.reset_peak_memory()

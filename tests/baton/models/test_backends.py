@@ -9,6 +9,7 @@ from transformers import AutoModelForCausalLM
 from baton.errors import InputError, TrialError
 from baton.kv.affine import dequantize, quantize
 from baton.kv.cache import Layer, PackedCache, PackedLayer
+from baton.models.architecture import LayerKind
 from baton.models.backends import cpu_bfloat16, session
 from baton.models.backends.base import Group, Pass, Stretch
 from baton.models.decoding import Writer, decode_all
@@ -63,7 +64,7 @@ def model(tiny, backend):
 def test_a_prefill_in_parts_gives_the_logits_of_the_library(checkpoint, backend, name):
     folder = checkpoint(**(PLAIN | NATIVE)[name])
     model = Model.load(spec(folder, backend))
-    assert model.shares_past == (name in PLAIN)
+    assert model.shares_past == (name != "recurrent")
     past = model.extend(model.extend((), TEXT[:7]), TEXT[7:])
     expected = plain_logits(folder, TEXT + QUESTION)[len(TEXT) :]
     assert_close(logits_after(model, past), expected)
@@ -192,7 +193,9 @@ def test_mlx_attends_accurately_in_16_bits_when_logits_are_in_the_thousands(dtyp
         all_keys = keys
     stretch = Stretch(Group(()), slice(0, 1), torch.zeros(1, dtype=torch.long))
     mask = mx.zeros((1, 1), keys.dtype)
-    view = LayerView(Pass([0], [40], [stretch], [0]), [[[cached]]], [mask], 0, None)
+    view = LayerView(
+        Pass([0], [40], [stretch], [0]), [[[cached]]], [mask], LayerKind("full", 0), None
+    )
     found = attend(queries[None], keys[None, :, -1:], values[None, :, -1:], view, 1 / 8)
     inputs = (to_torch(each).float() for each in (queries, all_keys, values))
     expected = torch.nn.functional.scaled_dot_product_attention(*inputs)

@@ -20,8 +20,8 @@ SAID = [
         ("qwen", ["kv"]),
         ("llama", ["kv"]),
         ("mistral", ["kv", {"temporal": {"budget": "100%"}}]),
-        ("gemma", []),
-        ("gpt-oss", []),
+        ("gemma", ["kv"]),
+        ("gpt-oss", ["kv"]),
     ],
 )
 def test_a_conversation_is_answered_alike_from_text_and_cache(run, tmp_path, family, caches):
