@@ -1,5 +1,6 @@
 """`baton`"""
 
+from channel.advise import advise
 from channel.artefacts import artefacts
 from channel.command import application
 from channel.compare import compare
@@ -13,7 +14,7 @@ from channel.run import run
 from channel.unpack import unpack
 
 main = application(
-    *(run, replay, report, compare, fit, methods, keys, pack, unpack),
+    *(advise, run, replay, report, compare, fit, methods, keys, pack, unpack),
     about="Measure what one agent should send another, and then send it.",
 )
 main.add_typer(artefacts, name="artefacts")

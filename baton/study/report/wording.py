@@ -38,7 +38,7 @@ def notes(decision: Decision) -> Iterator[str]:
                 f"{label} is left out, since it failed on {format_count(len(failed), 'document')} "
                 f"that {sample.chosen_by} answered: {sample.trials[label][failed[0]].error}"
             )
-    yield from _dropped(decision)
+    yield from dropped(decision)
     if decision.ranking and not sample.has_baseline:
         yield f"The methods that answered, {_ranks(decision)}."
     if (rest := decision.beyond_text) and rest.ranking:
@@ -54,7 +54,8 @@ def _ranks(decision: Decision) -> str:
     return f"by {sample.measure}: {ranks}"
 
 
-def _dropped(decision: Decision) -> Iterator[str]:
+def dropped(decision: Decision) -> Iterator[str]:
+    """A sentence for each method that was dropped."""
     ledger = decision.sample.ledger
     for number, reason in sorted(ledger.dropped.items()):
         tried = format_count(len(ledger.finished[number]), "document")

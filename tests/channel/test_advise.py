@@ -1,0 +1,162 @@
+"""`baton advise`, from the command to the recommendation."""
+
+import json
+import time
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from baton.fitting.artefact import Artefact
+from baton.fitting.store import artefact_origin, cache_path
+from baton.methods.transform import Transform
+from baton.models.checkpoint import Checkpoint
+from baton.models.spec import ModelSpec
+from baton.study.record.ledger import Ledger
+from baton.study.report.sample import Sample
+from channel.advice.scenario import Request, propose
+from channel.runs.pair import Pair
+from channel.runs.plan import Plan
+from tests.support.chat_server import Refusal, helpful, scripted
+from tests.support.commands import baton, modules_loaded_by
+from tests.support.models import SOURCE
+
+FILLER = "Nothing else of note happened on that shift. "
+
+pytestmark = pytest.mark.usefixtures("in_process")
+
+
+@pytest.fixture(autouse=True)
+def work(tmp_path, monkeypatch):
+    """A working directory with a task, whose every answer is in its document's last sentence."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("BATON_CACHE", str(tmp_path / "cache"))
+    monkeypatch.setattr("channel.advise.write_page", lambda *_, **__: None)
+    rows = [
+        {
+            "context": f"{FILLER * 30}The gate code is {code}.",
+            "question": "What is the gate code?",
+            "answers": [str(code)],
+        }
+        for code in range(100, 108)
+    ]
+    Path("task.jsonl").write_text("\n".join(map(json.dumps, rows)))
+
+
+@pytest.fixture
+def server(monkeypatch):
+    """Each method's first token is taken to come at a set time, whatever the machine's load."""
+    measured = Sample.first_token_times
+
+    def set_times(sample, method, given):
+        seconds = {"text": 1, "summary(budget=128)": 3}.get(method, 0.2)
+        return np.full_like(measured(sample, method, given), seconds)
+
+    monkeypatch.setattr(Sample, "first_token_times", set_times)
+    with scripted() as running:
+        yield running
+
+
+def advise_at(server, *more):
+    return baton(
+        "advise", "task.jsonl", "--model=scripted", "--url", server.url, "--out=out", *more
+    )
+
+
+def test_it_finds_the_method_that_works_and_names_those_that_it_dropped(server):
+    done = advise_at(server, "--min-quality=50%", "--json")
+    assert done.exit_code == 0, done.stderr
+    verdict = json.loads(done.stdout)["verdict"]
+    assert (verdict["recommended"], verdict["confident"]) == ("retrieve(budget=64)", True)
+    dropped = {each["method"]: each for each in verdict["dropped"]}
+    assert dropped["summary(budget=128)"]["documents"] == 3
+    assert f"dropped summary(budget=128): {dropped['summary(budget=128)']['reason']}" in done.stderr
+    assert "a server takes and gives only text" in done.stderr
+    assert baton("replay", "out").exit_code == 0
+
+    assert baton("run", "--resume", "--out=out").exit_code == 0
+    whole = Ledger.of(Path("out"))
+    assert not whole.dropped and whole.trials_done == 8 * len(whole.start.methods)
+
+
+@pytest.mark.parametrize(("stop", "status"), [("Ctrl-C", 130), ("the limit", 0)])
+def test_a_stop_gives_the_answer_so_far_and_a_resume_goes_on(server, monkeypatch, stop, status):
+    work, clock = Pair.work, time.monotonic
+
+    def stopping(pair, job):
+        work(pair, job)
+        if job.number == 1 and stop == "Ctrl-C":
+            raise KeyboardInterrupt
+        if job.number == 1:
+            patch.setattr(time, "monotonic", lambda: clock() + 3600)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Pair, "work", stopping)
+        done = advise_at(server, "--minutes=30", "--documents=3")
+    assert done.exit_code == status and "baton advise --resume --out out" in done.stderr
+    assert "Send text" in done.stdout and "about 2 documents" in done.stdout
+    resumed = baton("advise", "--resume", "--out=out", "--set=task.documents=4", "--json")
+    assert json.loads(resumed.stdout)["verdict"]["documents"] == 4
+
+
+def test_with_no_recommendation_it_says_why_and_fails():
+    def too_long(heard):
+        return helpful(heard) if heard.is_probe else Refusal(400, "too long")
+
+    with scripted(too_long) as server:
+        done = advise_at(server, "--documents=1", "--set=methods=[text]")
+    assert done.exit_code == 1 and "text failed on every document" in done.stdout
+
+
+def test_a_local_model_tries_caches_fits_nothing_and_leaves_its_scenario(tiny, monkeypatch):
+    questions = [{"context": SOURCE, "question": "Who?", "answers": ["Ingrid"]}]
+    Path("one.json").write_text(json.dumps(questions))
+    options = ["--model", tiny, "--set=answer_tokens=2", "--set=link.rtt=3ms", "--json"]
+    result = json.loads(baton("advise", "one.json", *options).stdout)
+    labels = [each["method"] for each in result["methods"] if not each["failed"]]
+    assert "kv" in labels and "`transform` was not tried" in result["fit_prospect"]
+    assert not list(Path("cache").glob("*.safetensors"))
+    monkeypatch.chdir(tiny)
+    plan = Plan(result["scenario"])
+    assert [info.label for info in plan.methods] == labels
+    assert (plan.settings.link.rtt, plan.settings.answer_tokens) == (0.003, 2)
+
+
+def test_the_fitted_codec_is_tried_only_if_asked_for_or_cached_for_this_model(tiny, checkpoint):
+    def methods(model=tiny, **options):
+        request = Request(Path("task.jsonl"), str(model), **options)
+        return propose(request).settings["methods"]
+
+    assert "transform" not in methods() and "transform" in methods(fit=True)
+    models = {"receiver": Checkpoint.load(ModelSpec(name="tiny", folder=str(tiny)))}
+    origin = artefact_origin(Transform(), models, ())
+    Path("cache").mkdir()
+    Artefact({}, kind="transform", origin=origin).save(cache_path("transform", origin))
+    assert "transform" in methods() and "transform" not in methods(checkpoint(seed=7))
+    assert "kv" not in methods(sender=str(checkpoint(seed=7)))
+
+
+def test_bad_input_is_named_and_leaves_nothing_behind(tiny):
+    Path("mine").mkdir()
+    Path("mine/scenario.yaml").write_text("mine")
+    usual = ["task.jsonl", "--model", tiny]
+    for arguments, naming in [
+        (["--model", tiny], "name a folder, a glob or a file"),
+        (["task.jsonl", "--sender", tiny], "name a model with --model"),
+        (["nowhere", "--model", tiny], "error: there is no file"),
+        ([*usual, "--link=pigeon"], "error: `link` is 'pigeon'"),
+        ([*usual, "--minutes=0"], "--minutes is 0"),
+        ([*usual, "--url=nowhere"], "`url` is no web address"),
+        ([*usual, "--set=prompt={question}{question}"], "--set prompt"),
+        ([*usual, "--set=methods=[wrong_document]", "--documents=1"], "two or more"),
+        ([*usual, "--out=mine"], "would be overwritten"),
+        ([*usual, "--resume", "--out=mine"], "--resume takes --out"),
+    ]:
+        done = baton("advise", *arguments)
+        assert done.exit_code == 2 and naming in done.stderr, done.stderr
+    assert not list(Path().glob("runs/*")) and Path("mine/scenario.yaml").read_text() == "mine"
+
+
+def test_help_loads_no_model_library(monkeypatch):
+    monkeypatch.chdir(Path(__file__).parents[2])
+    assert not {"torch", "transformers", "mlx"} & modules_loaded_by("advise", "--help")
