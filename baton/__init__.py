@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from baton.selection.step import Selection
     from baton.steps.context import StepContext
     from baton.steps.step import Budgeted, FittedStep, Form, MaybeAware, Payload, Step, Trait
+    from baton.study.scorers import reply_scorer
     from baton.text.sentences import sentence_spans
     from baton.text.source import Text
 
@@ -44,6 +45,7 @@ __all__ = [
     "Trait",
     "TrialError",
     "compress_text",
+    "reply_scorer",
     "sentence_spans",
 ]
 
@@ -57,6 +59,7 @@ _NAMES_BY_MODULE = {
     "selection.step": ["Selection"],
     "steps.context": ["StepContext"],
     "steps.step": ["Budgeted", "FittedStep", "Form", "MaybeAware", "Payload", "Step", "Trait"],
+    "study.scorers": ["reply_scorer"],
     "text.sentences": ["sentence_spans"],
     "text.source": ["Text"],
 }

@@ -10,6 +10,7 @@ from rich.table import Table
 
 from baton.errors import ServerError
 from baton.study.record.results import summarise
+from baton.study.report.provenance import provenance
 from baton.study.report.verdict import headline
 from baton.study.units import format_bytes, format_cost, format_count
 from channel.command import (
@@ -98,6 +99,8 @@ def run(
     say(f"First tokens are for a warm sender, on {plan.settings.link}.", "dim", stderr=True)
     say_paragraph(headline(conductor.ledger), "bold", stderr=as_json)
     say(f"Next: baton replay {folder}, or baton report {folder}", "dim", stderr=True)
+    for sentence in provenance(conductor.ledger):
+        say(sentence, "dim", stderr=True)
     if cut_off := sum(result.cut_off for result in results):
         say(f"`answer_tokens` cut off {format_count(cut_off, 'answer')}.", "dim", stderr=True)
     if failed := sum(result.failed for result in results):

@@ -37,13 +37,24 @@ _CHOSEN = (
 
 
 class Scores(Record):
-    """One reply's scores, each from 0 to 1."""
+    """One reply's scores, each from 0 to 1. The first three need gold answers."""
 
-    exact: float
-    f1: float
-    contains: float
-    score: float
-    """By the data set's own definition."""
+    exact: float | None = None
+    f1: float | None = None
+    contains: float | None = None
+    score: float | None = None
+    """By the data set's own definition, by the facts that it holds, or by a judge or a scorer."""
+
+
+def score_reply(
+    reply: str, answers: Sequence[str] | None, facts: Sequence[str], metric: Metric
+) -> Scores | None:
+    """A reply's scores by its gold answers and the facts that it must hold, if it has either."""
+    scores = None if answers is None else judge(reply, answers, metric)
+    if not facts:
+        return scores
+    held = sum(contains(reply, [fact]) for fact in facts) / len(facts)
+    return (scores or Scores()).model_copy(update={"score": held})
 
 
 def judge(reply: str, answers: Sequence[str], metric: Metric) -> Scores:

@@ -10,11 +10,14 @@ from baton.study.record import events
 from baton.study.record.events import FORMAT_VERSION, Event
 from baton.study.record.results import BASELINE
 from channel.cluster.cluster import Cluster
+from channel.runs.drafting import draft_questions
 from channel.runs.environment import environment
 from channel.runs.fitting import fit_artefacts
 from channel.runs.folder import RunFolder, new_folder
+from channel.runs.growth import edited_drafts
 from channel.runs.identity import identity, step_parts
 from channel.runs.invocation import remember_plugins
+from channel.runs.marking import marking
 from channel.runs.pair import EventSink, Job, RunConfig, paired
 from channel.runs.plan import Plan
 from channel.runs.race import Race
@@ -40,9 +43,8 @@ class Conductor:
         self._plan, self._display, self._hosts = plan, display, hosts
         self._resume, self._invocation = resume, invocation
         # This is where models are downloaded, before the screen is taken over.
-        self._fit, self._sender_setup = plan.fit_command(), plan.sender_setup({})
-        self._identity = identity(plan) | step_parts(self._sender_setup)
-        self._start = self._started()  # Plugins' properties run here, before a folder is made.
+        plan.judge_model()
+        self._read_plan()  # Plugins' properties run here, before a folder is made.
         self.path = out or new_folder(plan.scenario.name)
         self._folder = RunFolder(self.path, resume=resume, record_all=record_all)
         self._recorder = Recorder(self._folder, display)
@@ -56,8 +58,12 @@ class Conductor:
         """
         refused = False
         try:
+            if self._plan.awaits_questions:
+                is_remote = self._hosts is not None
+                draft_questions(self._plan, self.path, self._display.announce, is_remote)
+                self._read_plan()
             if self._resume:
-                self._recorder.recall(self._start)
+                self._recall()
             with self._display.showing(self.ledger):
                 self._record(race)
         except (InputError, TrialError):
@@ -65,6 +71,18 @@ class Conductor:
             raise
         finally:
             self._folder.close(discard=refused)
+
+    def _read_plan(self) -> None:
+        plan = self._plan
+        self._fit, self._sender_setup = plan.fit_command(), plan.sender_setup({})
+        self._identity = identity(plan) | step_parts(self._sender_setup)
+        self._start = self._started()
+
+    def _recall(self) -> None:
+        self._recorder.recall(self._start)
+        if self.ledger.finished:
+            edited = edited_drafts(self.ledger.start, self._start)
+            self._start = self._start.model_copy(update={"asked_anew": edited})
 
     def _record(self, race: Race | None) -> None:
         emit = self._recorder.emit
@@ -98,6 +116,10 @@ class Conductor:
             fidelity=plan.settings.fidelity,
             environment=environment(),
             prices=plan.scenario.prices,
+            judge=plan.settings.judge.model if plan.settings.judge else None,
+            scorer=plan.settings.scorer,
+            judged_against_text=plan.is_judged_against_text,
+            questions_by=plan.questions_by,
             sample=plan.material.sample,
         )
 
@@ -106,7 +128,8 @@ class Conductor:
         jobs = [job for job in map(self._job, range(len(plan.documents))) if job.methods]
         if not jobs:
             sink.say("every trial is done already; checking that the models are the same")
-            self._check_models()
+            with marking(plan, self.ledger, sink):
+                self._check_models()
             self._recorder.release()
             return {}
         artefacts = {}
@@ -117,8 +140,12 @@ class Conductor:
             artefacts = {artefact.recipe: artefact.path for artefact in fitted}
         setups = plan.sender_setup(artefacts), plan.receiver_setup(artefacts)
         config = RunConfig(self.ledger.start, *setups)
-        if race is None:
-            return self._work(config, jobs, sink)
+        with marking(plan, self.ledger, sink) as marked:
+            if race is None:
+                return self._work(config, jobs, marked)
+            return self._race(config, race, marked)
+
+    def _race(self, config: RunConfig, race: Race, sink: EventSink) -> dict[str, int]:
         with paired(config, sink) as pair:
             for document, methods in race.trials(self.ledger, sink.emit):
                 pair.work(replace(self._job(document), methods=methods))

@@ -16,6 +16,7 @@ from channel.runs.digests import document_digest
 
 Item = TypeVar("Item")
 
+_QUESTIONS_PART = "the questions on document"
 _FITTING_PARTS = ("the calibration text", "fit_with`")
 # These two count by the style that comes of them, which new documents can change as well.
 _STYLE_SETTINGS = ("the setting `prompt`", "the setting `answer_tokens`")
@@ -35,6 +36,20 @@ def documents_in_order(documents: Sequence[Document], earlier: RunStarted | None
     return _in_order(documents, list(map(document_digest, documents)), known)
 
 
+def questions_part(number: int) -> str:
+    """The name in a run's identity of the questions on a document, counted from 1."""
+    return f"{_QUESTIONS_PART} {number}"
+
+
+def edited_drafts(earlier: RunStarted, now: RunStarted) -> tuple[int, ...]:
+    """The documents whose drafted questions were edited, so that their trials are due again."""
+    then, identity = earlier.identity, now.identity
+    if not earlier.questions_by or isinstance(then, str) or isinstance(identity, str):
+        return ()
+    parts = enumerate(questions_part(at + 1) for at in range(earlier.documents))
+    return tuple(document for document, part in parts if then.get(part) != identity.get(part))
+
+
 def binding_parts(
     parts: Mapping[str, str], then: Mapping[str, str], earlier: RunStarted, now: RunStarted
 ) -> dict[str, str]:
@@ -43,7 +58,7 @@ def binding_parts(
     is_fitted = any(info.recipes for info in old_methods)
 
     def is_binding(name: str) -> bool:
-        if name in _STYLE_SETTINGS:
+        if name in _STYLE_SETTINGS or (earlier.questions_by and name.startswith(_QUESTIONS_PART)):
             return False
         if name.endswith(_FITTING_PARTS):
             return is_fitted

@@ -16,6 +16,7 @@ from baton.steps.chain import Chain
 from baton.study.record import events
 from baton.text.source import Role
 from channel.runs.digests import DIGEST_PREFIX, digest, document_digest
+from channel.runs.growth import questions_part
 from channel.runs.plan import Plan
 from protocol.control import SenderSetup
 from protocol.network.store import file_digest
@@ -27,7 +28,7 @@ _ACCESS_SETTINGS = ("api_key_env", "concurrency", "timeout_s")
 # These are parts by what they hold, so that their files may be moved.
 _FILE_SETTINGS: dict[str, Any] = {
     **dict.fromkeys(("task", "calibration", "methods", "model"), True),
-    **{role: {"model", *_ACCESS_SETTINGS} for role in ("sender", "receiver")},
+    **{role: {"model", *_ACCESS_SETTINGS} for role in ("sender", "receiver", "judge")},
 }
 _MOST_NAMED = 8
 
@@ -39,11 +40,14 @@ def identity(plan: Plan) -> Parts:
         parts[f"the setting `{key}`"] = json.dumps(value, ensure_ascii=False)
     for method in plan.scenario.methods:
         parts[f"the method {method.label}"] = "listed"
+    if plan.settings.judge:
+        standard = "the full text's answers" if plan.is_judged_against_text else "gold answers"
+        parts["what the judge goes by"] = standard
     parts |= plugin_parts(plan.plugins)
     parts["the calibration text"] = digest(plan.calibration)
     for number, document in enumerate(plan.documents, start=1):
         parts[f"document {number}"] = document_digest(document)
-        parts[f"the questions on document {number}"] = digest(document.questions)
+        parts[questions_part(number)] = digest(document.questions)
     return parts
 
 
@@ -66,7 +70,7 @@ def step_parts(setup: SenderSetup) -> Parts:
     return parts
 
 
-def model_parts(role: Role, ready: AgentInfo) -> Parts:
+def model_parts(role: str, ready: AgentInfo) -> Parts:
     """Which model an agent loaded."""
     fingerprint = digest(ready.fingerprint)
     return {
@@ -90,6 +94,8 @@ def loaded_parts(event: events.Event) -> Parts:
     match event:
         case events.ArtefactReady(artefact=artefact):
             parts[f"the artefact {artefact.recipe}"] = digest(artefact.digest)
+        case events.JudgeReady(judge=judge):
+            parts |= model_parts("judge", judge)
         case events.AgentsReady():
             for role, ready in event.agents.items():
                 parts |= model_parts(role, ready) | machine_parts(role, ready)

@@ -117,6 +117,8 @@ def _absolute_paths(plan: Plan, value: Any, address: Address) -> Iterator[str]:
             yield from _absolute_paths(plan, inner, (*address, key))
         return
     served = [role for role in get_args(Role) if plan.scenario.end(role).is_text_only]
+    if plan.settings.judge and plan.settings.judge.is_text_only:
+        served.append("judge")
     if address in [(role, "model") for role in served]:
         return
     is_model = address[-1] in ("model", "fit_with", "tokenizer") and value and Path(value).is_dir()

@@ -1,5 +1,6 @@
 """All that can be settled about a run before a model is loaded."""
 
+import math
 import sys
 from collections.abc import Sequence
 from functools import cache, cached_property
@@ -9,7 +10,7 @@ from baton.errors import InputError
 from baton.handoff.usage import usage_of
 from baton.labels import StepSpec
 from baton.models.model_files import count_tokens, locate, located, window
-from baton.models.spec import ModelSpec
+from baton.models.spec import ModelSpec, Style
 from baton.plugins import load_plugins
 from baton.servers.checkpoint import ServedCheckpoint
 from baton.steps.chain import Chain, fitted_steps
@@ -18,6 +19,8 @@ from baton.study.record.events import MethodInfo, RunStarted
 from baton.study.record.results import BASELINE, FLOOR
 from baton.study.scenario.load import load_scenario
 from baton.study.scenario.methods import Method
+from baton.study.scenario.schema import End
+from baton.study.scorers import ReplyScorer, find_scorer
 from baton.study.tasks.document import Document
 from baton.study.tasks.rows import listed
 from baton.study.tasks.style import answering_style
@@ -59,14 +62,44 @@ class Plan:
         self.material = self.settings.task.material(self._count_tokens, first=sampled)
         self.documents = documents_in_order(self.material.documents, earlier)
         self._check_task()
-        if not any(each.has_gold for document in self.documents for each in document.questions):
-            self._add_control(FLOOR)  # Agreement is read beside what it is with nothing sent.
+        self._earlier, self.scorer = earlier, self._find_scorer()
+        self.awaits_questions = self.settings.task.draft is not None
+        """Whether its documents have only stand-ins, until their questions are drafted."""
+        self.drafting_deadline = math.inf
+        """The `time.monotonic()` after which no more documents are drafted for."""
+        if self.settings.judge or not self._has_gold():
+            self._add_control(FLOOR)  # Such scores are read beside what they are with nothing sent.
         if earlier:
             self._keep_numbers(earlier)
         self._check_methods()
         self.calibration = self._load_calibration()
         self.fitted_steps = fitted_steps(self.chains, self.calibration)
-        self.style = answering_style(self.documents, self._prompt(), self.settings.answer_tokens)
+        self.style = self._style()
+
+    def take_questions(self, documents: Sequence[Document]) -> None:
+        """Go on with these documents, which have their drafted questions."""
+        self.documents = documents_in_order(documents, self._earlier)
+        self.awaits_questions, self.style = False, self._style()
+        self._check_methods()
+
+    @property
+    def is_judged_against_text(self) -> bool:
+        """Whether it has a judge, but nothing for that to go by except the full text's answers."""
+        return self.settings.judge is not None and not self._has_gold()
+
+    @property
+    def questions_by(self) -> tuple[str, ...]:
+        """The models that wrote some of its questions."""
+        models = {each.written_by_model for d in self.documents for each in d.questions}
+        return tuple(sorted(filter(None, models)))
+
+    def model(self, role: Role, name: str | None = None) -> ModelSpec:
+        """One end's model, or another run in the same way. It is downloaded if need be."""
+        return self._spec(self.scenario.end(role), name)
+
+    def judge_model(self) -> ModelSpec | None:
+        """The judge's model, if there is a judge. It is downloaded if need be."""
+        return self._spec(self.settings.judge) if self.settings.judge else None
 
     @cached_property
     def methods(self) -> tuple[MethodInfo, ...]:
@@ -101,7 +134,7 @@ class Plan:
         """A text's length for one end. Far past `enough` tokens, the rest is estimated."""
         if folder := self.description(role):
             return count_tokens(folder, text, enough)
-        return ServedCheckpoint(self._model(role)).count(text, enough).tokens
+        return ServedCheckpoint(self.model(role)).count(text, enough).tokens
 
     def source_tokens(self, role: Role, document: Document) -> int:
         """A document's length for one end. Far beyond that end's window, it is an estimate."""
@@ -110,8 +143,8 @@ class Plan:
     def sender_setup(self, artefacts: dict[str, str]) -> SenderSetup:
         """What the sender starts with, given the artefacts' files by recipe."""
         return SenderSetup(
-            model=self._model("sender"),
-            receiver=self._model("receiver"),
+            model=self.model("sender"),
+            receiver=self.model("receiver"),
             methods=tuple(method.steps for method in self._methods),
             fidelity=self.settings.fidelity,
             style=self.style,
@@ -124,7 +157,7 @@ class Plan:
         steps = self.fitted_steps
         needed = {r: path for r, path in artefacts.items() if steps[r].receiver_needs_artefact}
         return ReceiverSetup(
-            model=self._model("receiver"),
+            model=self.model("receiver"),
             takes_caches=any(chain.sends_cache for chain in self.chains),
             style=self.style,
             plugins=self.plugins,
@@ -139,7 +172,7 @@ class Plan:
         return Fit(
             setup=self.sender_setup({}),
             calibration=self.calibration,
-            fit_with={role: self._model(role, twin) for role, twin in twins.items() if twin},
+            fit_with={role: self.model(role, twin) for role, twin in twins.items() if twin},
         )
 
     def _add_control(self, name: str) -> None:
@@ -154,8 +187,21 @@ class Plan:
         self._methods = methods_in_order(self._methods, earlier)
         self.chains = [Chain.from_specs(method.steps) for method in self._methods]
 
-    def _model(self, role: Role, name: str | None = None) -> ModelSpec:
-        end = self.scenario.end(role)
+    def _has_gold(self) -> bool:
+        return any(each.has_gold for document in self.documents for each in document.questions)
+
+    def _find_scorer(self) -> ReplyScorer | None:
+        try:
+            return find_scorer(self.settings.scorer) if self.settings.scorer else None
+        except InputError as error:
+            raise self._error("scorer", str(error)) from error
+
+    def _style(self) -> Style:
+        settings = self.settings
+        is_marked = bool(settings.judge or settings.scorer) and not settings.task.draft
+        return answering_style(self.documents, self._prompt(), settings.answer_tokens, is_marked)
+
+    def _spec(self, end: End, name: str | None = None) -> ModelSpec:
         name = name or str(end.model)
         options = end.model_dump(include={"backend", "device", "dtype"})
         return self._located(ModelSpec(name=name, folder="", server=end.server, **options))

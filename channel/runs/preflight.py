@@ -36,8 +36,8 @@ def _unused_columns(plan: Plan) -> Iterator[str]:
 def _without_gold(plan: Plan) -> Iterator[str]:
     """Only for a table, where a column or a cell is easily missed."""
     questions = [question for document in plan.documents for question in document.questions]
-    unscored = sum(question.answers is None for question in questions)
-    if unscored and plan.material.headings:
+    unscored = sum(question.answers is None and not question.facts for question in questions)
+    if unscored and plan.material.headings and not (plan.scorer or plan.is_judged_against_text):
         yield (
             f"There is no gold answer for {unscored:,} of "
             f"{format_count(len(questions), 'question')}; those get only `agreement`."

@@ -40,10 +40,13 @@ def check_servers(scenario: Scenario, labels: Sequence[str], chains: Sequence[Ch
 
 def destinations(scenario: Scenario) -> list[str]:
     """A sentence for each server, on what it will be sent."""
+    ends = [(str(role), scenario.end(role), seen) for role, seen in _SEES.items()]
+    if judge := scenario.settings.judge:
+        ends.append(("judge", judge, "the questions, their gold answers, and the replies"))
     return [
-        f"The {role}'s model is on {server.host}, which will see {seen}."
-        for role, seen in _SEES.items()
-        if (server := scenario.end(role).server)
+        f"The {name}'s model is on {end.server.host}, which will see {seen}."
+        for name, end, seen in ends
+        if end.server
     ]
 
 

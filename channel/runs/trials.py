@@ -11,7 +11,7 @@ from baton.study.matching import occurs_in
 from baton.study.record import events
 from baton.study.record.events import Outcome
 from baton.study.record.results import BASELINE
-from baton.study.scores import judge
+from baton.study.scores import score_reply
 from channel.runs.ordering import DocumentOrder
 from channel.wire.peer import Peer
 from channel.wire.relay import Relay
@@ -162,10 +162,10 @@ def _judge(
 ) -> Outcome:
     if reply.error is not None:
         return Outcome(error=reply.error)
-    answers = document.questions[reply.question].answers
+    question = document.questions[reply.question]
     return Outcome(
         answer=reply.text,
-        scores=None if answers is None else judge(reply.text, answers, document.metric),
+        scores=score_reply(reply.text, question.answers, question.facts, document.metric),
         survived=survived,
         **reply.model_dump(include={"tokens", "tokens_in", "stop", "kl", "kl_tokens"}),
     )

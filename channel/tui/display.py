@@ -29,6 +29,9 @@ class Display:
         self.board = Board(ledger)
         yield
 
+    def announce(self, text: str) -> None:
+        """Called with news of what goes on before the screen is held."""
+
     def show(self, event: Event) -> None:
         """Called with each event, once the ledger has had it."""
 
@@ -40,6 +43,10 @@ class PlainDisplay(Display):
     """Prints a line for each trial, artefact and change of status."""
 
     _status_said = ("", 0.0)
+
+    def announce(self, text: str) -> None:
+        """Print it."""
+        say(text, stderr=True)
 
     def show(self, event: Event) -> None:
         """Print the event's line, if it has one."""
@@ -86,6 +93,10 @@ class LiveDisplay(Display):
         self._live = Live(console=console, auto_refresh=False, vertical_overflow="crop")
         self._drawn = self._shown = 0.0
         self._stale = False
+
+    def announce(self, text: str) -> None:
+        """Print it, to stay above the screen."""
+        self._live.console.print(literal(text))
 
     @contextmanager
     def showing(self, ledger: Ledger) -> Iterator[None]:

@@ -6,7 +6,6 @@ from rich.console import OverflowMethod
 from rich.table import Table
 from rich.text import Text
 
-from baton.study.record.ledger import SCORES
 from baton.study.record.results import Standing
 from baton.study.units import format_bytes, format_cost, format_seconds
 from channel.tui.safe import literal
@@ -15,6 +14,7 @@ _Column = tuple[str, str, Callable[[float], str], int]
 
 # Heading, field, format, and the width of screen from which the column is shown.
 _COLUMNS: tuple[_Column, ...] = (
+    ("score", "score", "{:.2f}".format, 0),
     ("contains", "contains", "{:.2f}".format, 0),
     ("exact", "exact", "{:.2f}".format, 110),
     ("F1", "f1", "{:.2f}".format, 0),
@@ -28,10 +28,20 @@ _COLUMNS: tuple[_Column, ...] = (
     ("1st token", "ttft_s", format_seconds, 0),
     ("cost", "cost", format_cost, 0),
     ("failed", "failed", "{:,}".format, 0),
+    ("unjudged", "judge_failed", "{:,}".format, 0),
     ("artefact", "artefact_bytes", format_bytes, 130),
     ("fitted in", "fit_s", format_seconds, 130),
 )
-_ONLY_IF_ANY = ("kl", "cost", "encryption_bytes", "lookups", "failed", "artefact_bytes", "fit_s")
+_ONLY_IF_ANY = (
+    "kl",
+    "cost",
+    "encryption_bytes",
+    "lookups",
+    "failed",
+    "judge_failed",
+    "artefact_bytes",
+    "fit_s",
+)
 _AGREEMENT_BESIDE_SCORES = 110
 
 
@@ -46,10 +56,8 @@ def scoreboard(
         and (column[1] not in _ONLY_IF_ANY or any(getattr(each, column[1]) for each in standings))
         and (column[1] != "topic" or any(each.topic is not None for each in standings))
     ]
-    if any(each.score is None and each.agreement is not None for each in standings):
-        columns = [column for column in columns if column[1] not in SCORES]
-    elif width < _AGREEMENT_BESIDE_SCORES:
-        columns = [column for column in columns if column[1] != "agreement"]
+    idle = _idle_scores(standings, width)
+    columns = [column for column in columns if column[1] not in idle]
     table = Table(box=None, header_style="dim", pad_edge=False, expand=one_line_each)
     overflow: OverflowMethod = "ellipsis" if one_line_each else "fold"
     table.add_column("method", no_wrap=one_line_each, overflow=overflow, ratio=1)
@@ -62,6 +70,18 @@ def scoreboard(
         cells = [_cell(standing, column) for column in columns]
         table.add_row(literal(name), *cells, style=style)
     return table
+
+
+def _idle_scores(standings: Sequence[Standing], width: int) -> set[str]:
+    """Those that the run lacks, or that only repeat another, or that there is no room for."""
+    idle = set()
+    if all(each.score in (None, each.contains, each.f1) for each in standings):
+        idle.add("score")
+    if any(each.contains is None and each.agreement is not None for each in standings):
+        idle |= {"contains", "exact", "f1"}
+    elif width < _AGREEMENT_BESIDE_SCORES:
+        idle.add("agreement")
+    return idle
 
 
 def _cell(standing: Standing, column: _Column) -> Text:

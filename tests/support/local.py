@@ -11,9 +11,11 @@ from channel.runs.conductor import Conductor
 from channel.runs.plan import Plan
 from channel.tui.display import Display
 from channel.wire.peer import Peer
+from protocol.completion import AnswerUnaided, CompletePrompts, LoadModel
 from protocol.control import Fit, GetMemory, PeakMemory, Reply, Request, SenderSetup
 from protocol.messages import Message
 from receiver.service import Receiver
+from sender.completion.service import Completer
 from sender.fitting.fitter import fit_missing
 from sender.service import Sender
 from tests.support.models import QUESTIONS, SOURCE
@@ -24,6 +26,7 @@ class LocalAgent(Peer):
 
     def __init__(self):
         self.commands, self.heard = [], []
+        self.completer = Completer()
 
     def submit(self, setup):
         self.commands.append(setup.encode())
@@ -36,6 +39,9 @@ class LocalAgent(Peer):
     def call(self, request, on_progress=None):
         if isinstance(request, Fit):
             return fit_missing(request, on_progress)
+        if isinstance(request, LoadModel | CompletePrompts | AnswerUnaided):
+            result = self.completer.handle(Request.decode(request.encode()), on_progress)
+            return request.result_of(Reply.decode(Reply(result=result).encode()))
         if isinstance(request, GetMemory):
             return PeakMemory(process_bytes=0)
         if not self.commands:
@@ -83,7 +89,7 @@ class LocalProcesses:
 def in_process():
     """Runs started inside this block have their agents and their fitter in this process."""
     with ExitStack() as patches:
-        for module in ("pair", "fitting", "rerun"):
+        for module in ("pair", "fitting", "rerun", "completion"):
             patches.enter_context(patch(f"channel.runs.{module}.ProcessGroup", LocalProcesses))
         yield
 

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from baton.study.record import events
 from baton.study.scores import agreement
+from baton.study.tasks.document import Question
 
 Replies = Sequence[str | None]
 """A trial's answers in the order of its questions, with None for one that failed."""
@@ -30,16 +31,22 @@ class FullTextAnswers:
         if is_text:
             self._answers[number] = dict(zip(asks, replies, strict=True))
         for each in list(waiting) if is_text else [method]:
-            if len(waiting[each]) == len(asks):  # Or it was asked other questions, since edited.
-                yield each, self.agreements(document, waiting[each])
-        known = self._answers.get(number, {})
-        if all(known.get(ask) is not None for ask in asks):
+            yield each, self.agreements(document, waiting[each])
+        if all(self.answer(number, each) is not None for each in document.questions):
             del self._waiting[number]
+
+    def forget(self, document: int) -> None:
+        """Drop all that was said about a document, whose questions have changed."""
+        self._answers.pop(document, None)
+        self._waiting.pop(document, None)
+
+    def answer(self, document: int, question: Question) -> str | None:
+        """What the receiver said from the full text, if it has answered."""
+        return self._answers.get(document, {}).get(question.ask)
 
     def agreements(self, document: events.DocumentStarted, replies: Replies) -> list[float | None]:
         """Each reply's agreement with the full text's answer, or None where either is missing."""
-        known = self._answers.get(document.document, {})
-        references = [known.get(question.ask) for question in document.questions]
+        references = [self.answer(document.document, each) for each in document.questions]
         return [
             None if reply is None or full is None else agreement(reply, full, document.metric)
             for reply, full in zip(replies, references, strict=True)

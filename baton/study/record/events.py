@@ -88,6 +88,15 @@ class RunStarted(_Event):
     fidelity: bool
     environment: dict[str, str]
     prices: dict[Role, Price] = Field(default_factory=dict)
+    judge: str | None = None
+    scorer: str | None = None
+    """The model or the plugin's function that gives `score`, if either does."""
+    judged_against_text: bool = False
+    """Whether the judge, for want of gold answers, holds replies to those from the full text."""
+    questions_by: tuple[str, ...] = ()
+    """The models that wrote some of its questions."""
+    asked_anew: tuple[int, ...] = ()
+    """The documents whose questions were edited, so that their trials so far count no more."""
     sample: Sample | None = None
     """For a folder or a glob, the files that were read and those that were left out."""
 
@@ -112,6 +121,13 @@ class AgentsReady(_Event):
     event: Literal["agents_ready"] = "agents_ready"
     agents: dict[Role, AgentInfo]
     handshake_bytes: int
+
+
+class JudgeReady(_Event):
+    """The judge has loaded its model, or reached its server."""
+
+    event: Literal["judge_ready"] = "judge_ready"
+    judge: AgentInfo
 
 
 class DocumentStarted(_Event):
@@ -213,6 +229,8 @@ class Outcome(Record):
     survived: bool | None = None
     """Whether a gold answer is in the words that were sent, or whose rows were."""
     error: str | None = None
+    judge_error: str | None = None
+    """Why the judge or the scorer gave the answer no `score`."""
 
 
 class TrialFinished(_Event):
@@ -247,6 +265,7 @@ Event = Annotated[
     | Status
     | ArtefactReady
     | AgentsReady
+    | JudgeReady
     | DocumentStarted
     | TrialStarted
     | QuestionPosed

@@ -36,6 +36,10 @@ class Trial:
     """What its steps measured of themselves."""
     error: str | None = None
     """Of the first question that failed."""
+    marks: tuple[float | None, ...] = ()
+    """Each question's `score`, where it has one that is not counted apart."""
+    judge_error: str | None = None
+    """Of the first answer that the judge or the scorer failed on."""
     timed: tuple[Conditions, float] | None = None
     """Its latest time to the first token, which a live scoreboard asks for after every trial."""
 
@@ -43,6 +47,11 @@ class Trial:
     def transfers(self) -> int:
         """How many payloads were sent: one, or one for each question if the method is aware."""
         return max(self.counts["questions_sent"], 1)
+
+    @property
+    def succeeded(self) -> bool:
+        """Whether every question was answered and, if need be, judged."""
+        return not self.counts["failed"] and not self.counts.get("judge_failed")
 
     def cross(self, message: events.Crossed) -> None:
         """Count a message that crossed the link."""
@@ -74,6 +83,9 @@ class Trial:
         self.error = next((each.error for each in outcomes if each.error is not None), None)
         judged = [(each.scores, apart) for each, apart in zip(outcomes, on_topic, strict=True)]
         scored = [scores for scores, apart in judged if scores and not apart]
+        self.marks = tuple(each.score if each and not apart else None for each, apart in judged)
+        unjudged = [each.judge_error for each in outcomes if each.judge_error is not None]
+        self.counts["judge_failed"], self.judge_error = len(unjudged), next(iter(unjudged), None)
         for name in SCORES:
             self.add_up(name, (getattr(scores, name) for scores in scored))
         self.add_up("topic", (scores.contains for scores, apart in judged if scores and apart))
@@ -139,6 +151,8 @@ class Ledger:
             case events.RunStarted():
                 self.start, self.end = event, None
                 self.finished += [{} for _ in event.methods[len(self.finished) :]]
+                for document in event.asked_anew:
+                    self._forget(document)
             case events.ArtefactReady(artefact=artefact):
                 self.artefacts[artefact.recipe] = artefact
             case events.AgentsReady():
@@ -195,9 +209,9 @@ class Ledger:
         return view
 
     def succeeded(self, document: int, method: int) -> bool:
-        """Whether this trial finished with no failed question."""
+        """Whether this trial finished with no failure."""
         trial = self.finished[method].get(document) if self.finished else None
-        return trial is not None and not trial.counts["failed"]
+        return trial is not None and trial.succeeded
 
     @property
     def first_error(self) -> str | None:
@@ -215,6 +229,11 @@ class Ledger:
         """How many trials the whole run has, without those that dropped methods are spared."""
         spared = sum(self.start.documents - len(self.finished[method]) for method in self.dropped)
         return self.start.documents * len(self.start.methods) - spared
+
+    def _forget(self, document: int) -> None:
+        self.full_text.forget(document)
+        for trials in self.finished:
+            trials.pop(document, None)
 
     def _compare_with_full_text(
         self, document: events.DocumentStarted, finished: events.TrialFinished

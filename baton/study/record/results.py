@@ -22,6 +22,7 @@ MEANS = (*SCORES, "agreement", "topic", "kl")
 _COUNTS = (
     "questions",
     "failed",
+    "judge_failed",
     "cut_off",
     "bytes_down",
     "bytes_up",
@@ -43,6 +44,8 @@ class Standing(Record):
     fidelity: str
     questions: int
     failed: int
+    judge_failed: int
+    """Answers that the judge or the scorer failed on, which `score` leaves out."""
     cut_off: int
     exact: float | None
     f1: float | None
@@ -103,6 +106,8 @@ class Row(TypedDict):
     topic: bool
     title: str
     agreement: float | None
+    facts: tuple[str, ...]
+    judge_error: str | None
 
 
 def standing(ledger: Ledger, method: int, given: Conditions) -> Standing:
@@ -146,8 +151,7 @@ def summarise(
         pairs = [
             (trial.sums, baseline[document].sums)
             for document, trial in trials
-            if document in baseline
-            and not trial.counts["failed"] + baseline[document].counts["failed"]
+            if trial.succeeded and document in baseline and baseline[document].succeeded
         ]
         own = {name: [trial.sums[name] for _, trial in trials] for name in MEANS}
         paired = {
@@ -241,6 +245,8 @@ def _rows(
             topic=question.topic,
             title=document.title,
             agreement=agreement,
+            facts=question.facts,
+            judge_error=outcome.judge_error,
         )
 
 
@@ -253,4 +259,5 @@ def recorded_rows(run: Path) -> list[Row]:
         if isinstance(event, events.TrialFinished) and ledger.document
     }
     # Only now, since the full text's answers may be recorded after those compared with them.
-    return [row for key in sorted(trials) for row in _rows(ledger, *trials[key])]
+    current = sorted(key for key in trials if key[0] in ledger.finished[key[1]])
+    return [row for key in current for row in _rows(ledger, *trials[key])]

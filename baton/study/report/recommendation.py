@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from baton.record import Record
 from baton.study.record.results import BASELINE
 from baton.study.report import confidence, gain
+from baton.study.report.provenance import provenance
 from baton.study.report.rule import Decision
 from baton.study.report.sample import Sample
 from baton.study.report.snippet import obstacle_to_use, snippet
@@ -65,7 +66,9 @@ def basis(decision: Decision) -> str:
     documents = format_count(len(sample.documents), "document")
     source = f" from {start.task}" if start.task else ""
     opening = f"This rests on {questions} about {documents}{source}."
-    return " ".join([opening, *_cautions(sample), *confidence.yardsticks(decision)])
+    return " ".join(
+        [opening, *provenance(sample.ledger), *_cautions(sample), *confidence.yardsticks(decision)]
+    )
 
 
 def needs(sample: Sample, method: str) -> str:

@@ -39,7 +39,8 @@ class Decision:
         self.passing = [m for m in scores if full and scores[m] >= share * full - 1e-9]
         """The methods whose measured score reaches the share, controls included."""
         self.contenders = [label for label in self.passing if label in sample.hand_offs]
-        self.floor_passes = sample.is_relative and FLOOR in self.passing and share > 0
+        needs_floor = sample.is_relative or (sample.is_marked and bool(sample.ledger.start.judge))
+        self.floor_passes = needs_floor and FLOOR in self.passing and share > 0
         """Whether the receiver answers as from the full text with nothing sent. The questions then
         say nothing of what a method keeps, so none is tested."""
         self.kept: dict[str, ShareKept] = {}
@@ -48,6 +49,7 @@ class Decision:
             held_to, dropped = sample.totals[self.reference], len(sample.ledger.dropped)
             self.kept = shares_kept(others, held_to, sample.questions, share, dropped)
         self.findings = {label: kept.finding(share) for label, kept in self.kept.items()}
+        self._excuse_unjudged()
         self.shown = [label for label, found in self.findings.items() if found == "shown"]
         """The methods that are shown to keep the share. The reference needs no showing."""
         if sample.has_baseline or full:
@@ -198,6 +200,17 @@ class Decision:
     @cached_property
     def _times(self) -> dict[str, Array]:
         return {m: self.sample.first_token_times(m, self.given) for m in self.sample.compared}
+
+    def _excuse_unjudged(self) -> None:
+        """The judge's failures count as wrong answers in showing a method, but rule none out."""
+        sample = self.sample
+        for label, unjudged in sample.unjudged.items():
+            if self.findings.get(label) == "ruled out":
+                at_best = {label: sample.totals[label] + unjudged}
+                held_to = sample.totals[self.reference]
+                kept = shares_kept(at_best, held_to, sample.questions, self.share)[label]
+                if kept.finding(self.share) != "ruled out":
+                    self.findings[label] = "undecided"
 
     def _fastest(self, methods: list[str]) -> str | None:
         return str(speed.fastest(self.sample, methods, self.given)) if methods else None

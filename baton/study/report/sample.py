@@ -1,5 +1,6 @@
 """The one set of documents on which a verdict compares scores, times and bytes."""
 
+from collections.abc import Callable
 from functools import cached_property
 from typing import Literal
 
@@ -63,7 +64,14 @@ class Sample:
     @property
     def is_relative(self) -> bool:
         """Whether answers are held to the full text's own, so that `text` gets 1 by definition."""
-        return self.metric in ("agreement", "kl")
+        is_judged_so = self.is_marked and self.ledger.start.judged_against_text
+        return is_judged_so or self.metric in ("agreement", "kl")
+
+    @property
+    def is_marked(self) -> bool:
+        """Whether what is compared comes from a judge or a scorer."""
+        start = self.ledger.start
+        return self.metric == "score" and bool(start.judge or start.scorer)
 
     @property
     def floor(self) -> float | None:
@@ -84,11 +92,20 @@ class Sample:
 
     @cached_property
     def totals(self) -> dict[str, Array]:
-        """Each compared method's total score on each document."""
+        """Each compared method's total score on each document. An unjudged answer adds nothing."""
+        if self.is_marked:
+            return {m: self._add_marks(m, lambda mark: mark or 0) for m in self.compared}
         return {
             label: np.array([trial.sums[self.measure][0] for trial in self.trials_of(label)], float)
             for label in self.compared
         }
+
+    @cached_property
+    def unjudged(self) -> dict[str, Array]:
+        """For each method that has any, how many of its answers on each document lack a score."""
+        labels = self.compared if self.is_marked else []
+        counts = {label: self._add_marks(label, lambda mark: mark is None) for label in labels}
+        return {label: each for label, each in counts.items() if each.any()}
 
     @cached_property
     def scores(self) -> dict[str, float]:
@@ -126,3 +143,11 @@ class Sample:
     def trials_of(self, method: str) -> list[Trial]:
         """A method's trials on these documents."""
         return [self.trials[method][document] for document in self.documents]
+
+    def _add_marks(self, method: str, worth: Callable[[float | None], float]) -> Array:
+        """A total for each document, over the questions on which `chosen_by` has a score."""
+        totals = []
+        for own, chosen in zip(self.trials_of(method), self.trials_of(self.chosen_by), strict=True):
+            pairs = zip(own.marks, chosen.marks, strict=True)
+            totals.append(sum(worth(mark) for mark, counted in pairs if counted is not None))
+        return np.array(totals, float)

@@ -10,6 +10,7 @@ from baton.study.noninferiority import Finding
 from baton.study.record.ledger import Ledger
 from baton.study.record.results import MethodResult, summarise
 from baton.study.report import recommendation, wording
+from baton.study.report.provenance import provenance
 from baton.study.report.rule import Decision
 from baton.study.report.sample import Quality, Sample
 from baton.study.report.speed import Range
@@ -154,6 +155,7 @@ class Assessment:
     def _sentences(self) -> list[str]:
         decision, ledger = self.decision, self.ledger
         sentences = [recommendation.headline(decision), *wording.details(decision, self.link)]
+        sentences += provenance(ledger)
         if ledger.trials_done < ledger.trials_due:
             due = format_count(ledger.trials_due, "trial")
             sentences.append(f"The run is partial: it has done {ledger.trials_done:,} of {due}.")

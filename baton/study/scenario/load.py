@@ -22,7 +22,7 @@ _FILES = [
 ]
 _MODELS = [
     (*end, key)
-    for end in ((), ("sender",), ("receiver",))
+    for end in ((), ("sender",), ("receiver",), ("judge",))
     for key in ("model", "fit_with", "tokenizer")
 ]
 _SLOTS = ("receiver", "slots")

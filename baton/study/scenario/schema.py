@@ -1,8 +1,9 @@
 """What a scenario file may say."""
 
+import operator
 from typing import Annotated, Any, Literal, Self, get_args
 
-from pydantic import Field, model_validator
+from pydantic import Field, field_validator, model_validator
 
 from baton.models.server_spec import Concurrency, ServerSpec, Timeout
 from baton.models.spec import BackendName, DtypeName, ServerName
@@ -21,7 +22,7 @@ _SERVER_KEYS = {
 
 
 class End(Record):
-    """The sender or the receiver."""
+    """The sender, the receiver or the judge."""
 
     model: Filled | None = None
     backend: Literal[BackendName, ServerName] = "auto"
@@ -80,6 +81,28 @@ class Settings(Record):
     fidelity: bool = False
     answer_tokens: Annotated[int, Field(ge=1, le=4096)] | None = None
     prompt: Filled | None = None
+    # Left out where unset, so that an earlier run's record of its settings still holds.
+    judge: End | None = Field(default=None, exclude_if=operator.not_)
+    scorer: Filled | None = Field(default=None, exclude_if=operator.not_)
+
+    @field_validator("judge")
+    @classmethod
+    def _can_judge(cls, judge: End | None) -> End | None:
+        if judge is None:
+            return None
+        if not judge.model:
+            raise ValueError("it needs a `model`")
+        if judge.backend == "llama.cpp":
+            raise ValueError("a judge reads only text: reach llama-server with `backend: openai`")
+        if judge.fit_with or judge.price:
+            raise ValueError(f"`{'price' if judge.price else 'fit_with'}` has no effect on a judge")
+        return judge
+
+    @model_validator(mode="after")
+    def _has_one_score(self) -> Self:
+        if self.judge and self.scorer:
+            raise ValueError("`judge` and `scorer` would each give the score: keep one")
+        return self
 
     @model_validator(mode="after")
     def _has_both_models(self) -> Self:

@@ -13,6 +13,7 @@ _MEANT_AS_A_LIST = re.compile(r"""\s*(\[["'“‘].*["'”’]\]|\{["']text["']:
 # pandas makes floats of a column of whole numbers as soon as one is missing.
 _FLOAT = re.compile(r"-?\d+\.0|-?\d(\.\d+)?[eE][+-]\d\d")
 _MISSING = re.compile(r"nan|NaN|NA|<NA>|NULL|#N/A|#(DIV/0|NULL|NUM|REF|VALUE)!|#NAME\?")
+_BETWEEN_FACTS = re.compile(r";|[\r\n][^\S\r\n]*+(?:(?:[-*•]|\d\d?[.)]) )?")
 
 
 def _as_answers(cell: Any) -> Any:
@@ -37,6 +38,20 @@ def _texts(value: Any) -> list[Any]:
 
 Answers = Annotated[tuple[Filled, ...] | None, BeforeValidator(_as_answers)]
 """None where no gold answer was given; empty where the text is known to hold none."""
+
+
+def _as_facts(cell: Any) -> Any:
+    """A list, or one fact on each line or between semicolons, with or without bullets."""
+    value = structure(cell)
+    if isinstance(value, str):
+        if _MEANT_AS_A_LIST.fullmatch(value):
+            raise ValueError('expected a list, as in ["one", "another"]')
+        value = [] if _MISSING.fullmatch(value.strip()) else _BETWEEN_FACTS.split(f"\n{value}")
+    return [each for each in _texts(value) if not is_blank(each)]
+
+
+Facts = Annotated[tuple[Filled, ...], BeforeValidator(_as_facts)]
+"""What a long reply must say."""
 
 
 def as_meant(cell: Any, text: str) -> Any:

@@ -1,7 +1,7 @@
 """A file of questions that names the document which each is about."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Sequence, Set
 from dataclasses import replace
 from pathlib import Path
 from typing import TypeVar
@@ -37,12 +37,17 @@ class QuestionsByFile:
         for row in self._all_rows:
             self._rows.setdefault(_name(row), []).append(row)
 
+    @property
+    def names(self) -> Set[str]:
+        """The documents that it has questions on."""
+        return self._rows.keys()
+
     def of_folder(self, folder: Folder, count: int | None, first: Sequence[str]) -> Material:
         """So many of the folder's documents that are named, with their questions."""
         for name in self._rows:
             self._look_up(folder.check_listed, name)
         names = folder.in_order(list(self._rows), first)[:count]
-        asked = self._asked({name: self._look_up(folder.titled, name) for name in names})
+        asked = self.asked({name: self._look_up(folder.titled, name) for name in names})
         files = len(set(map(folder.file_of, self._rows)))
         return replace(asked, sample=folder.material(asked.documents, files).sample)
 
@@ -58,7 +63,7 @@ class QuestionsByFile:
 
         for name in self._rows:
             self._look_up(check, name)
-        return self._asked({name: each for name, each in named.items() if name in self._rows})
+        return self.asked({name: each for name, each in named.items() if name in self._rows})
 
     def _look_up(self, find: Callable[[str], Found], name: str) -> Found:
         place = self._rows[name][0].place
@@ -70,7 +75,8 @@ class QuestionsByFile:
                 raise column_error(place, problem, self._table.headings.values()) from error
             raise InputError(f"{place}: {error}") from error
 
-    def _asked(self, documents: dict[str, Document]) -> Material:
+    def asked(self, documents: dict[str, Document]) -> Material:
+        """These documents, by the names that it has for them, with their questions."""
         asked = merged(
             with_question(document, row, self._table)
             for name, document in documents.items()
@@ -80,6 +86,9 @@ class QuestionsByFile:
 
 
 def _name(row: Row) -> str:
-    if is_blank(cell := row.fields.get("context")):
-        return ""
-    return portable_name(str(cell).strip()).replace("\\", "/").removeprefix("./")
+    return "" if is_blank(cell := row.fields.get("context")) else as_named(str(cell))
+
+
+def as_named(cell: str) -> str:
+    """A document's name, the same however its path was typed."""
+    return portable_name(cell.strip()).replace("\\", "/").removeprefix("./")

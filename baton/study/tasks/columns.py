@@ -27,6 +27,7 @@ _USUAL_NAMES = {
         "gold_answers golden_answer golden_answers correct_answer",
         "answer_text references target",
     ),
+    "facts": ("facts expected_facts key_facts required_facts",),
     "title": ("title",),
 }
 _ROLE_BY_NAME = {
@@ -44,6 +45,7 @@ class Columns(Record):
     messages: Filled | None = None
     question: Filled | None = None
     answers: Filled | None = None
+    facts: Filled | None = None
     title: Filled | None = None
 
     @model_validator(mode="after")

@@ -1,7 +1,10 @@
 """A document and what is asked about it."""
 
+import operator
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+
+from pydantic import Field
 
 from baton.record import Record
 from baton.study.scores import Metric
@@ -17,11 +20,16 @@ class Question(Record):
     """None where no gold answer was given; empty where the text is known to hold none."""
     topic: bool = False
     """Whether it asks what a conversation was about, which is scored apart from the rest."""
+    # Left out where unset, so that a question's digest in an earlier run's record still holds.
+    facts: tuple[str, ...] = Field(default=(), exclude_if=operator.not_)
+    """What a long reply must say."""
+    written_by_model: str | None = Field(default=None, exclude_if=operator.not_)
+    """The model that drafted it, if one did."""
 
     @property
     def has_gold(self) -> bool:
         """Whether it says what a right reply is, and counts towards `score`."""
-        return self.answers is not None and not self.topic
+        return (self.answers is not None or bool(self.facts)) and not self.topic
 
 
 @dataclass(frozen=True)

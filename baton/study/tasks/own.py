@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from baton.errors import InputError
-from baton.study.tasks.answers import Answers, as_meant
+from baton.study.tasks.answers import Answers, Facts, as_meant
 from baton.study.tasks.choices import choice_columns, with_choices
 from baton.study.tasks.columns import Columns, column_error, rows_by_role
 from baton.study.tasks.contexts import Contexts
@@ -23,12 +23,20 @@ class Asked(Layout):
 
     question: Filled
     answers: Answers = None
+    facts: Facts = ()
+    written_by_model: str | None = None
     topic: Any = None
     """Only `true` marks a question, since such a column may as well name its subject."""
 
     def as_question(self) -> Question:
         """The question as a run records it."""
-        return Question(ask=self.question, answers=self.answers, topic=_is_true(self.topic))
+        return Question(
+            ask=self.question,
+            answers=self.answers,
+            topic=_is_true(self.topic),
+            facts=self.facts,
+            written_by_model=(self.written_by_model or "").strip() or None,
+        )
 
 
 class _Context(Layout):
@@ -42,6 +50,7 @@ class _Conversation(Conversation):
 
 class _Gold(Layout):
     answers: Answers = None
+    facts: Facts = ()
 
 
 def own_documents(table: Table, columns: Columns) -> Material:
@@ -67,7 +76,7 @@ def own_questions(table: Table, columns: Columns, document: Document) -> Materia
     rows, used = rows_by_role(table, columns)
     asked = merged(with_question(document, row, table) for row in rows)
     # The table's own text and title are not read.
-    used = {name for name in used if columns.roles([name]) & {"question", "answers"}}
+    used = {name for name in used if columns.roles([name]) & {"question", "answers", "facts"}}
     return table_material(list(asked), table, rows, used)
 
 
@@ -96,12 +105,14 @@ def _conversation(row: Row) -> Document:
         raise InputError(f"{row.place}: expected `context` or `messages`, not both")
     own = parse_row(_Conversation, row)
     row = _with_gold_as_meant(row, "\n".join(turn.text for turn in own.turns))
-    answers = parse_row(_Gold, row).answers
+    gold = parse_row(_Gold, row)
     asked = [parse_row(Asked, row).as_question()] if row.fields.get("question") else []
-    document = conversation(own.turns, asked, own.title or "", answers)
-    if answers and not any(question.answers for question in document.questions):
-        raise InputError(f"{row.place}: there are `answers`, but no `question` or last user turn")
-    return document
+    document = conversation(own.turns, asked, own.title or "", gold.answers)
+    if (gold.answers or gold.facts) and not document.questions:
+        given = "answers" if gold.answers else "facts"
+        raise InputError(f"{row.place}: there are `{given}`, but no `question` or last user turn")
+    questions = (each.model_copy(update={"facts": gold.facts}) for each in document.questions)
+    return replace(document, questions=tuple(questions))
 
 
 def _with_gold_as_meant(row: Row, text: str) -> Row:
@@ -112,7 +123,7 @@ def table_material(
     documents: list[Document], table: Table, rows: list[Row], used: set[str]
 ) -> Material:
     """A table's documents, with the columns that were not `used` for them."""
-    used = used | {"is_impossible"}
+    used = used | {"is_impossible", "written_by_model"}
     for row in rows:
         used.update(
             choice_columns(row) if is_blank(row.fields.get("messages")) else _BESIDE_MESSAGES

@@ -9,8 +9,8 @@ from pydantic import BeforeValidator, Field, NonNegativeInt, model_validator
 
 from baton.errors import InputError
 from baton.record import Record
-from baton.study.tasks.answers import Answers
-from baton.study.tasks.asked import QuestionsByFile
+from baton.study.tasks.answers import Answers, Facts
+from baton.study.tasks.asked import QuestionsByFile, names_of
 from baton.study.tasks.callbacks.generate import MOST_FACTS, generate_callbacks
 from baton.study.tasks.columns import Columns
 from baton.study.tasks.document import Document, Material, Question
@@ -35,11 +35,12 @@ def _whole(value: Any) -> Any:
 
 Count = Annotated[int, BeforeValidator(_whole), Field(ge=1, le=10**6)]
 
+_QUESTION_KEYS = {"questions", "questions_file", "draft"}
 _KEYS_BY_SOURCE = {
-    "text": {"questions", "questions_file"},
-    "document": {"questions", "questions_file"},
-    "messages": {"questions", "questions_file"},
-    "file": {"documents", "skip", "seed", "questions", "questions_file"},
+    "text": _QUESTION_KEYS,
+    "document": _QUESTION_KEYS,
+    "messages": _QUESTION_KEYS,
+    "file": {"documents", "skip", "seed", *_QUESTION_KEYS},
     "generate": {"documents", "tokens", "seed"},
 }
 _KEYS_BY_GENERATOR = {
@@ -51,6 +52,9 @@ _GENERATORS: dict[str, Callable[..., Document]] = {
     "callbacks": generate_callbacks,
 }
 _USUAL_TOKENS = {"needles": 2000, "callbacks": 1024}
+_MOST_DRAFTS = 1000
+_STAND_IN = Question(ask="What is a question of about the usual length here?", answers=())
+"""Holds the place of a question that is still to be drafted, in checks and in a dry run."""
 
 
 class InlineQuestion(Record):
@@ -58,6 +62,7 @@ class InlineQuestion(Record):
 
     ask: Filled
     answers: Answers = None
+    facts: Facts = ()
     topic: bool = False
 
     @model_validator(mode="before")
@@ -79,6 +84,8 @@ class Task(Record):
     questions: tuple[InlineQuestion, ...] = ()
     questions_file: Path | None = None
     """Where `questions:` names a file."""
+    draft: Annotated[int, Field(ge=1, le=_MOST_DRAFTS)] | None = None
+    """Where `questions:` asks for so many to be drafted for each document."""
 
     file: Path | None = None
     """A table, a document, a trace, a folder or a glob."""
@@ -105,6 +112,10 @@ class Task(Record):
             return {"file" if is_data else "document": value}
         if isinstance(value, dict) and isinstance(value.get("questions"), Path):
             return {**value, "questions": (), "questions_file": value["questions"]}
+        if isinstance(value, dict) and isinstance(asked := value.get("questions"), dict):
+            if asked.keys() != {"draft"} or asked["draft"] is None:
+                raise ValueError("`questions` is a list, a file's name, or as in {draft: 8}")
+            return {**value, "questions": (), **asked}
         return value
 
     @model_validator(mode="after")
@@ -122,9 +133,12 @@ class Task(Record):
             raise ValueError(
                 "`seed` goes with a folder or a glob; a file's documents keep its order"
             )
-        extra = self.columns.given.keys() - {"question", "answers"}
+        extra = self.columns.given.keys() - {"question", "answers", "facts"}
         if self.questions_file and not self.file and extra:
             raise ValueError(f"`columns.{min(extra)}` does not go with a file of `questions`")
+        clash = given & {"questions", "questions_file", "questions_per_document"}
+        if self.draft and clash:
+            raise ValueError(f"`{min(clash).removesuffix('_file')}` does not go with `draft`")
         if idle := given - {*sources, *allowed, "questions_per_document"}:
             source = "a folder" if is_folder else f"`{self.generate or sources[0]}`"
             raise ValueError(f"`{min(idle).removesuffix('_file')}` does not go with {source}")
@@ -140,6 +154,8 @@ class Task(Record):
         A folder's sample starts with the documents titled in `first`, whatever it has gained since.
         """
         material = self._read(count_tokens, first)
+        if self.draft:
+            material = replace(material, documents=_to_be_drafted(material.documents, self.draft))
         if self.skip >= (count := len(material.documents)) > 0:
             raise InputError(f"`skip` is {self.skip:,}, but {self.file} has {count:,}")
         chosen = material.documents[self.skip :][: self.documents]
@@ -195,6 +211,14 @@ class Task(Record):
         if self.document:
             return Document(read_document(self.document), questions, self.document.stem)
         return Document(str(self.text), questions)
+
+
+def _to_be_drafted(documents: Sequence[Document], count: int) -> list[Document]:
+    """The texts alone, under the names that a file of questions has for them."""
+    return [
+        Document(each.text, (_STAND_IN,) * count, name, turns=each.turns)
+        for each, name in zip(documents, names_of(documents), strict=True)
+    ]
 
 
 def _spread(questions: tuple[Question, ...], count: int | None) -> tuple[Question, ...]:

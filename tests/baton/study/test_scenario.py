@@ -112,7 +112,7 @@ def test_set_changes_adds_and_replaces(plan):
         "task.questions=[Who?]",
     )
     assert loaded.settings.link == Link(bandwidth=30e6, bandwidth_up=10e6, rtt=0.005)
-    assert labels(loaded) == ["text", "packed(bits=8)", "packed(bits=2)"]
+    assert labels(loaded) == ["text", "packed(bits=8)", "packed(bits=2)", "none"]
     assert loaded.scenario.end("receiver").backend == "mlx"
     assert loaded.documents[0].questions[0].ask == "Who?"
 
