@@ -38,6 +38,7 @@ _EXAMPLES = (
         "Question: How many sledges did Brandt's expedition lose?\nAnswer: eleven",
     ),
 )
+_NAMES_IN_EXAMPLES = ("Velmouth", "Okafor", "7731", "Nordpost", "gecko", "Brandt", "Orlov")
 _REPLY = re.compile(
     r"(?:Question\W*)?(?P<ask>¿?\w.*[?？؟])\W*Answer[*:]*(?P<answer>.+)(?P<end>\n)?"
 )
@@ -76,6 +77,8 @@ def read_draft(reply: Written, passage: str) -> Draft:
         raise UnusableError("held their own answer")
     if _ABOUT_THE_PASSAGE.search(ask):
         raise UnusableError("made no sense without their passage")
+    if any(name in ask and name not in passage for name in _NAMES_IN_EXAMPLES):
+        raise UnusableError("mixed their passage up with the prompt's examples")
     if longest_quote(ask, passage) > _LONGEST_QUOTE_WORDS:
         raise UnusableError("quoted their passage")
     return Draft(ask, answer)
