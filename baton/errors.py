@@ -42,6 +42,10 @@ class TrialError(BatonError):
     """One trial cannot be finished. The run goes on."""
 
 
+class TooLongError(TrialError):
+    """A text does not fit a model's window."""
+
+
 class ServerError(BatonError):
     """A model's server is gone or turns every request away. The run ends, and can be resumed."""
 

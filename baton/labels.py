@@ -1,16 +1,22 @@
 """Methods by name: `snapkv(budget=25%)+packed(bits=4)`, as the report labels them."""
 
+import json
 import re
 from collections.abc import Iterable
+from contextlib import suppress
 
 from pydantic import Field
 
 from baton.errors import InputError
 from baton.record import Record
 
-_STEP = re.compile(r"\s*([\w-]+)\s*(?:\((.*?)\))?\s*(\+(?=.)|\Z)", re.DOTALL)
+_STRING = r'"(?:[^"\\]|\\.)*+"'
+_PIECE = rf"(?>=\s*{_STRING}(?=\s*(?:[,)]|\Z))|.)"
+_STEP = re.compile(rf"\s*([\w-]+)\s*(?:\(({_PIECE}*?)\))?\s*(\+(?=.)|\Z)", re.DOTALL)
 # A value may hold a comma, as a folder's name may.
-_BETWEEN_SETTINGS = re.compile(r",(?=\s*\w+\s*=)")
+_SETTING = re.compile(rf"({_PIECE}+?)(?:,(?=\s*\w+\s*=)|\Z)", re.DOTALL)
+# What would not be read back, as in a prompt. Such a value is written as a JSON string.
+_NEEDS_QUOTES = re.compile(r"""[=\x00-\x1f]|\)\s*\+|^['"\s]|['"\s]$""")
 
 
 class StepSpec(Record):
@@ -21,7 +27,7 @@ class StepSpec(Record):
     """As they were typed. The step converts each by its field's type."""
 
     def __str__(self) -> str:
-        settings = ", ".join(f"{key}={value}" for key, value in self.settings.items())
+        settings = ", ".join(f"{key}={_quoted(value)}" for key, value in self.settings.items())
         return f"{self.name}({settings})" if settings else self.name
 
 
@@ -45,14 +51,25 @@ def _parse_settings(text: str | None, label: str) -> dict[str, str]:
     if not text or not text.strip():
         return {}
     settings: dict[str, str] = {}
-    for setting in _BETWEEN_SETTINGS.split(text):
+    for setting in _SETTING.findall(text):
         key, equals, value = (part.strip() for part in setting.partition("="))
         if not (key and equals and value):
             raise _malformed(label)
         if key.lower() in settings:
             raise InputError(f"the method {label!r} gives `{key}` twice")
-        settings[key.lower()] = value.strip("'\"")
+        settings[key.lower()] = _unquoted(value)
     return settings
+
+
+def _quoted(value: str) -> str:
+    return json.dumps(value, ensure_ascii=False) if _NEEDS_QUOTES.search(value) else value
+
+
+def _unquoted(value: str) -> str:
+    if re.fullmatch(_STRING, value):
+        with suppress(ValueError):
+            return str(json.loads(value))
+    return value.strip("'\"")
 
 
 def _malformed(label: str) -> InputError:

@@ -189,6 +189,8 @@ class StartMethod(Request[None]):
     kind = "start_method"
 
     method: int
+    given: dict[str, str] = Field(default_factory=dict)
+    """Ready-made hand-offs, for a method that starts with `given`."""
 
 
 class StartTrial(Request[None]):

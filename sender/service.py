@@ -82,10 +82,11 @@ class Sender(Agent):
         match request:
             case SetSource():
                 return self._set_source(request)
-            case StartMethod(method=number):
+            case StartMethod(method=number, given=given):
                 chain = self._chains[number]
                 self.context.timer.start_trial()
-                self._runner, self._spans, self._unreported = Runner(chain, self.context), {}, None
+                self._runner = Runner(chain, replace(self.context, given=given))
+                self._spans, self._unreported = {}, None
                 self._outbox = iter(()) if chain.aware else self._transfer()
                 return None
         raise ProtocolError(f"the sender has no use for a {request.kind} request")

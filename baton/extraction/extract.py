@@ -6,10 +6,8 @@ Tokens that the grammar forces are fed several to a step.
 """
 
 import json
-from bisect import bisect_left
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import pairwise
 
 from pydantic_core import from_json
 
@@ -20,9 +18,11 @@ from baton.memo import cached_on_first_argument
 from baton.models.chat import Chat
 from baton.models.checkpoint import Checkpoint
 from baton.models.decoding import decode_all
+from baton.steps.chunks import in_fewest_chunks
 from baton.steps.context import StepContext
 from baton.steps.generation import Generation
-from baton.text.sentences import Span, sentence_spans
+from baton.text.ranking import Ranker
+from baton.text.sentences import Span, even_spans, sentence_spans
 from baton.text.source import Text
 
 REQUEST_TOKENS = 300
@@ -88,29 +88,48 @@ def extract(context: StepContext, text: str, budget: int, question: str | None) 
 def _extract_on_server(
     context: StepContext, text: str, budget: int, question: str | None
 ) -> Extraction:
-    request = text + _FOCUS.format(question) if question else text
-    written, generation = list_facts(context, _worked_examples(), request, budget)
-    source, sentences = Source(text), sentence_spans(text)
-    located = [source.locate(quotes, sentences) if all(quotes) else None for quotes in written]
+    focus = _FOCUS.format(question) if question else ""
+    # With no grammar, a model spends tokens on white space too.
+    most = max(1, budget // (2 * _usual_fact_tokens(context.checkpoint, text)))
+    source, located, written = Source(text), list[Fact | None](), list[Generation]()
+
+    def read(count: int) -> dict[str, int]:
+        chunks, counts = _affordable_chunks(text, count, most, question)
+        located.clear()
+        for start, end in chunks:
+            request, limit = text[start:end].strip() + focus, budget // len(chunks)
+            facts, generation = list_facts(context, _worked_examples(), request, limit)
+            written.append(generation)
+            spans = [(start + at, start + to) for at, to in sentence_spans(text[start:end])]
+            located.extend(source.locate(each, spans) if all(each) else None for each in facts)
+        return counts
+
+    counts = in_fewest_chunks(context, text, read)
     facts = list(dict.fromkeys(filter(None, located)))
-    counts = {"chunks": 1, "facts": len(facts), "unresolved_quotes": located.count(None)}
-    return Extraction(facts, generation, counts)
+    counts |= {"facts": len(facts), "unresolved_quotes": located.count(None)}
+    return Extraction(facts, Generation.total("", written), counts)
 
 
 def _extract(context: StepContext, text: str, budget: int, question: str | None) -> Extraction:
     began, checkpoint = context.timer.now(), context.checkpoint
     chat = _chat(checkpoint)
     fact_tokens = _usual_fact_tokens(checkpoint, text)
-    chunks = _chunks(text, (0, len(text)), count=max(1, round(budget / (fact_tokens * 1.25))))
+    most = max(1, round(budget / (fact_tokens * 1.25)))
     focus = checkpoint.encode(_FOCUS.format(question)) if question else []
     closing = focus + chat.reply_start(_LEAD)
-    prompts = [
-        chat.tokenize(Text(text=text[start:end].strip())).ids + closing for start, end in chunks
-    ]
-    for prompt in prompts:
-        checkpoint.check_fits("a chunk", len(chat.prefix) + len(prompt) + 2 * fact_tokens)
+
+    def prompted(count: int) -> tuple[list[Span], dict[str, int], list[list[int]]]:
+        chunks, counts = _affordable_chunks(text, count, most, question)
+        prompts = []
+        for start, end in chunks:
+            chat.check_fits(chunk := Text(text=text[start:end].strip()))
+            prompts.append(chat.tokenize(chunk).ids + closing)
+            checkpoint.check_fits("a chunk", len(chat.prefix) + len(prompts[-1]) + 2 * fact_tokens)
+        return chunks, counts, prompts
+
+    chunks, counts, prompts = in_fewest_chunks(context, text, prompted, fewest=most)
     pool = TokenPool(budget, item_tokens=fact_tokens, item_end=b'"}')
-    sentences = [_chunks(text, chunk, _MOST_SENTENCES) for chunk in chunks]
+    sentences = [even_spans(text, _MOST_SENTENCES, chunk) for chunk in chunks]
     writers = [GrammarWriter(checkpoint, _grammar(text, spans), pool) for spans in sentences]
     prefix = context.model.prefix(tuple(chat.prefix))
     decode_all(context.model.open([prefix] * len(chunks)), prompts, writers)
@@ -123,8 +142,24 @@ def _extract(context: StepContext, text: str, budget: int, question: str | None)
         stop="length" if any(writer.stop == "length" for writer in writers) else "end",
         seconds=context.timer.now() - began,
     )
-    counts = {"chunks": len(chunks), "facts": len(facts), "unresolved_quotes": unresolved}
+    counts |= {"facts": len(facts), "unresolved_quotes": unresolved}
     return Extraction(facts, generation, counts)
+
+
+def _affordable_chunks(
+    text: str, count: int, most: int, question: str | None
+) -> tuple[list[Span], dict[str, int]]:
+    """Of about `count` chunks, the `most` that the budget has a fact for, and counts of them.
+
+    Those are the best matches of any question, and otherwise spread evenly.
+    """
+    chunks = even_spans(text, count)
+    if (made := len(chunks)) <= most:
+        return chunks, {"chunks": made}
+    matches = Ranker([text[start:end] for start, end in chunks]).matches(question or "")
+    spread = [(2 * at + 1) * made // (2 * most) for at in range(most)]
+    chosen = sorted(list(dict.fromkeys(matches + spread))[:most])
+    return [chunks[at] for at in chosen], {"chunks": most, "unread_chunks": made - most}
 
 
 def parse_replies(
@@ -150,20 +185,6 @@ def _usual_fact_tokens(checkpoint: Checkpoint, text: str) -> int:
     tokens_per_byte = len(checkpoint.encode(text)) / max(len(text.encode()), 1)
     written = len(FIELDS) * _USUAL_FIELD_BYTES * tokens_per_byte
     return len(checkpoint.encode(skeleton)) + round(written)
-
-
-def _chunks(text: str, within: Span, count: int) -> list[Span]:
-    """A span's sentences, joined into about equal lengths if there are more than `count`."""
-    first, last = within
-    cuts = ends = [first] + [first + end for _, end in sentence_spans(text[first:last])]
-
-    def nearest(target: float) -> int:
-        after = bisect_left(ends, target)
-        return min(ends[max(after - 1, 0) : after + 1], key=lambda end: abs(end - target))
-
-    if len(ends) - 1 > count:
-        cuts = sorted({nearest(first + (last - first) * part / count) for part in range(count + 1)})
-    return [(start, end) for start, end in pairwise(cuts) if text[start:end].strip()]
 
 
 def _grammar(text: str, sentences: Sequence[Span]) -> str:

@@ -1,9 +1,12 @@
 """`baton.compress_text`: a text method, outside any simulated run."""
 
 import time
+from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
 from functools import lru_cache
 from typing import Any, NoReturn
+
+from pydantic_core import to_jsonable_python
 
 from baton.adapters import adapter_for, plain_tokenizer
 from baton.adapters.base import Adapter
@@ -11,17 +14,20 @@ from baton.errors import InputError, TrialError
 from baton.handoff.artefacts import Artefacts
 from baton.labels import parse_label
 from baton.lazy import transformers
+from baton.methods.given import Given
 from baton.models.checkpoint import Checkpoint
 from baton.steps.chain import Chain
 from baton.steps.context import StepContext
 from baton.steps.runner import Runner
 from baton.steps.step import Budgeted, FittedStep, Form
 from baton.steps.timer import WorkTimer
-from baton.text.source import Text
+from baton.study.tasks.messages import Conversation
+from baton.study.tasks.rows import Row, parse_row
+from baton.text.source import Text, written_out
 
 
 def compress_text(
-    text: str,
+    text: str | Sequence[Any] | Mapping[str, Any],
     method: str,
     *,
     question: str | None = None,
@@ -31,7 +37,8 @@ def compress_text(
     """What a method that gives text would send of this one.
 
     Args:
-        text: The source.
+        text: The source: a string, a list of chat messages in OpenAI's or Anthropic's format, or
+            a request with `messages`, `system` and `tools`. Turns come back as labelled text.
         method: As the report labels it, such as `retrieve(budget=64)`. A step of your own can be
             named once its class has been defined.
         question: For a query-aware method. Any other never sees it.
@@ -42,8 +49,7 @@ def compress_text(
     Raises:
         InputError: The method gives no text, or needs an argument that was left out.
     """
-    if not isinstance(text, str):
-        raise InputError(f"`text` is a {type(text).__name__}: expected a string")
+    source = _as_source(text)
     chain = Chain.from_specs(parse_label(method))
     check_gives_text(chain)
     if chain.aware and question is None:
@@ -53,15 +59,29 @@ def compress_text(
     adapter = None if model is None else adapter_for(model, tokenizer)
     try:
         with adapter.running() if adapter else nullcontext():
-            context = _context(chain, method, Text(text=text), tokenizer, adapter)
+            context = _context(chain, method, source, tokenizer, adapter)
             for step in chain.steps:
                 step.prepare(context)
-            if not text.strip():
+            if not source.text.strip():
                 return ""
             given: Text = Runner(chain, context).run(question).value
     except TrialError as error:
         raise InputError(str(error)) from error
     return given.text
+
+
+def _as_source(text: object) -> Text:
+    if isinstance(text, str):
+        return Text(text=text)
+    if not isinstance(text, list | tuple | Mapping):
+        kind = type(text).__name__
+        raise InputError(f"`text` is a {kind}: expected a string, or a list of chat messages")
+    # The APIs' own packages return messages as pydantic models.
+    request = to_jsonable_python(
+        dict(text) if isinstance(text, Mapping) else {"messages": text}, fallback=repr
+    )
+    written, outline = written_out(parse_row(Conversation, Row("`text`", request)).turns)
+    return Text(text=written, turns=outline)
 
 
 class _Missing:
@@ -80,6 +100,8 @@ def check_gives_text(chain: Chain) -> None:
         raise InputError("this method sends a KV cache, and not text: `baton.CacheCodec` runs it")
     if (last := chain.steps[-1]).gives is not Form.TEXT:
         raise InputError(f"{last.name} gives {last.gives.value} for a simulated link, and not text")
+    if isinstance(chain.steps[0], Given):
+        raise InputError("given sends a hand-off that a task has ready, so there is nothing to run")
     if chain.sources_needed > 1:
         raise InputError("this method needs a task of several documents")
 

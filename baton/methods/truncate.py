@@ -1,4 +1,6 @@
-"""`truncate`: the start of the text."""
+"""`truncate`: the start or the end of the text."""
+
+from typing import Literal
 
 from baton.steps.context import StepContext
 from baton.steps.step import Budgeted
@@ -6,10 +8,13 @@ from baton.text.source import Text
 
 
 class Truncate(Budgeted):
-    """Keep the text's first tokens, as the receiver counts them."""
+    """Keep the text's first or last tokens, as the receiver counts them."""
 
     name = "truncate"
 
+    keep: Literal["start", "end"] = "start"
+
     def apply(self, source: Text, context: StepContext) -> Text:
-        """The longest start that fits the budget."""
-        return Text(text=context.receiver.cut(source.text, context.allowance(self.budget)))
+        """The longest start or end that fits the budget."""
+        cut = context.receiver.cut if self.keep == "start" else context.receiver.cut_to_end
+        return Text(text=cut(source.text, context.allowance(self.budget)))

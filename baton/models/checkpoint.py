@@ -12,7 +12,7 @@ from typing import Any, Self
 
 from safetensors import safe_open
 
-from baton.errors import InputError, TrialError
+from baton.errors import InputError, TooLongError, TrialError
 from baton.kv.rope import Rope
 from baton.lazy import Tensor, transformers
 from baton.models.architecture import Architecture, UnsupportedError, describe
@@ -68,7 +68,7 @@ class Checkpoint(TextTokenizer):
         """Fail the trial if so many tokens are more than the window."""
         if tokens > self.window:
             needed = f"{tokens:,}" if exact else f"about {round(tokens, -3):,}"
-            raise TrialError(
+            raise TooLongError(
                 f"{what} needs {needed} tokens, but {self.name} holds at most {self.window:,}"
             )
 

@@ -1,12 +1,13 @@
 """A model on a server, whose replies are whole and honestly timed, or else fail with the cause."""
 
 import hashlib
+import re
 import threading
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
-from baton.errors import ServerError, TrialError
+from baton.errors import ServerError, TooLongError, TrialError
 from baton.models.backends.clock import Clock
 from baton.models.spec import ModelSpec
 from baton.observations import AgentInfo
@@ -23,6 +24,8 @@ from baton.text.tools import uses_tools
 
 _PROBE = ChatRequest((Turn("user", "Say OK."),), limit=16)
 _FAILED_FINISHES = ("content_filter", "error", "abort")
+# No status or code is common to the servers' refusals of a long prompt.
+_TOO_LONG = re.compile(r"context|too (long|large|many tokens)|max\w* .*(length|tokens)", re.I)
 
 
 class ChatServer:
@@ -73,6 +76,10 @@ class ChatServer:
                 self._check_read_whole(request, streamed.usage.prompt_tokens, timed)
         except ServerError as error:
             self._retries.give_up(error)
+            raise
+        except RefusedError as error:
+            if _TOO_LONG.search(str(error)):
+                raise TooLongError(str(error)) from None
             raise
         usage, count = streamed.usage, self.checkpoint.source_length
         return ChatReply(
@@ -147,7 +154,7 @@ class ChatServer:
         if self._dialect.is_llama_server:  # It refuses a prompt that is too long.
             return
         if sign := self._cuts.sign_of_cut(request, read, partial(self._tokens_read, timed=timed)):
-            raise TrialError(
+            raise TooLongError(
                 f"{self.name} cut the prompt in silence: {sign}. Give it a longer context (for "
                 "Ollama, OLLAMA_CONTEXT_LENGTH)"
             )

@@ -48,6 +48,8 @@ class StepContext:
     """The first one's length, in the receiver's tokens."""
     asked: str | None = None
     """The question, which only a query-aware step is given."""
+    given: Mapping[str, str] = field(default_factory=dict)
+    """Ready-made hand-offs, which only a method that starts with `given` has."""
     audits: bool = False
     """Whether steps also measure themselves against the full cache."""
     show: Callable[[RetentionSnapshot], None] = lambda snapshot: None

@@ -1,7 +1,9 @@
 """Having the sender's model write something about a text, here or on its server."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
+from baton.errors import TooLongError
 from baton.kv.cache import next_position
 from baton.memo import cached_on_first_argument
 from baton.models.chat import Chat
@@ -22,6 +24,17 @@ class Generation(NamedTuple):
     tokens_out: int
     stop: Stop
     seconds: float
+
+    @classmethod
+    def total(cls, text: str, parts: Sequence["Generation"]) -> "Generation":
+        """A text that took all these generations."""
+        return cls(
+            text,
+            sum(part.tokens_in for part in parts),
+            sum(part.tokens_out for part in parts),
+            "length" if any(part.stop == "length" for part in parts) else "end",
+            sum(part.seconds for part in parts),
+        )
 
     def note(self, step: Step, context: StepContext, **facts: Fact) -> None:
         """Put its sizes and its time on record."""
@@ -49,6 +62,17 @@ def write_reply(context: StepContext, source: Text, request: str, limit: int) ->
         return generate_on_server(context, ChatRequest(turns_about(source, request), limit))
     chat = _chat(context.checkpoint, context.style.first_speakers)
     return generate(context, chat, source, chat.request(chat.paragraph(request)), limit)
+
+
+def check_reply_fits(context: StepContext, source: Text, request: str, limit: int) -> None:
+    """Raise a `TooLongError` before anything is read, if a local `write_reply` would."""
+    if context.server:
+        return
+    chat = _chat(context.checkpoint, context.style.first_speakers)
+    with context.model.backend.clock.paused():
+        chat.check_fits(source)
+        read = len(chat.prefix + chat.request(chat.paragraph(request))) + len(chat.tokenize(source))
+    context.checkpoint.check_fits("the text with the reply", read + limit)
 
 
 def write_answer(context: StepContext, source: Text) -> Generation:
@@ -90,7 +114,11 @@ def _ask_server(context: StepContext, request: ChatRequest) -> ChatReply:
     """All of a sender's work is timed, but only the attempt that succeeds is charged."""
     assert context.server is not None
     began = context.timer.now()
-    reply = context.server.reply(request, timed=True)
+    try:
+        reply = context.server.reply(request, timed=True)
+    except TooLongError:  # A program that knew its server's window would not have asked.
+        context.server.clock.leave_out(context.timer.now() - began)
+        raise
     context.server.clock.leave_out(context.timer.now() - began - reply.seconds)
     return reply
 

@@ -1,6 +1,7 @@
 """Cutting text into sentences, in scripts with or without spaces."""
 
 import re
+from bisect import bisect_left
 from itertools import pairwise
 
 Span = tuple[int, int]
@@ -21,3 +22,17 @@ def sentence_spans(text: str) -> list[Span]:
     ends = sorted({0, *(match.end() for match in _END.finditer(text)), len(text)})
     # Text without any punctuation must still come in pieces.
     return [piece.span() for span in pairwise(ends) for piece in _PIECE.finditer(text, *span)]
+
+
+def even_spans(text: str, count: int, within: Span | None = None) -> list[Span]:
+    """A text's sentences, joined into about equal lengths if there are more than `count`."""
+    first, last = within or (0, len(text))
+    cuts = ends = [first] + [first + end for _, end in sentence_spans(text[first:last])]
+
+    def nearest(target: float) -> int:
+        after = bisect_left(ends, target)
+        return min(ends[max(after - 1, 0) : after + 1], key=lambda end: abs(end - target))
+
+    if len(ends) - 1 > count:
+        cuts = sorted({nearest(first + (last - first) * part / count) for part in range(count + 1)})
+    return [(start, end) for start, end in pairwise(cuts) if text[start:end].strip()]

@@ -14,6 +14,7 @@ from channel.runs.drafting import draft_questions
 from channel.runs.environment import environment
 from channel.runs.fitting import fit_artefacts
 from channel.runs.folder import RunFolder, new_folder
+from channel.runs.given import given_to
 from channel.runs.growth import edited_drafts
 from channel.runs.identity import identity, step_parts
 from channel.runs.invocation import remember_plugins
@@ -175,7 +176,8 @@ class Conductor:
         documents = self._plan.documents
         needed = max(chain.sources_needed for chain in self._plan.chains)
         sources = [documents[(number + at) % len(documents)].source for at in range(needed)]
-        return Job(number, documents[number], sources, self._due(number))
+        given = {at: given_to(each, documents[number]) for at, each in enumerate(self._plan.chains)}
+        return Job(number, documents[number], sources, self._due(number), given)
 
     def _due(self, document: int) -> list[int]:
         """The methods still to try, `text` first. `kl` needs its logits, so even if it is done."""

@@ -18,5 +18,5 @@ def digest(value: object) -> str:
 
 def document_digest(document: Document) -> str:
     """A digest of a document without its title and its questions."""
-    fields = vars(document).items()
-    return digest({key: value for key, value in fields if key not in ("title", "questions")})
+    left_out = ("title", "questions", "rows")
+    return digest({key: value for key, value in vars(document).items() if key not in left_out})

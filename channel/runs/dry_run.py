@@ -1,11 +1,14 @@
 """What a plan would run and fit, and roughly how many bytes and tokens it would take."""
 
+from dataclasses import replace
+
 from baton.models.model_files import cache_row_bytes, layer_count
 from baton.record import Record
 from baton.steps.chain import Chain
 from baton.steps.step import Size
 from baton.study.price import Tokens, total_cost
 from baton.text.source import Role
+from channel.runs.given import given_to
 from channel.runs.plan import Plan
 from channel.runs.preflight import cautions
 
@@ -83,6 +86,9 @@ def _method_forecast(
     sender_row_bytes = cache_row_bytes(folder) if folder else 0
     transfers, sent, sender_in, sender_out, text_in, answers = 0, 0.0, 0.0, 0.0, 0.0, 0
     for document, source in zip(plan.documents, sources, strict=True):
+        if given := list(given_to(chain, document).values()):
+            tokens = sum(plan.count_tokens("receiver", text) for text in given) / len(given)
+            source = replace(source, tokens=tokens)
         questions = len(document.questions)
         count = questions if chain.aware else 1
         size, fetched = chain.estimate(source, sender_row_bytes), chain.caps.fetch_bytes

@@ -16,6 +16,7 @@ from baton.steps.chain import Chain
 from baton.study.record import events
 from baton.text.source import Role
 from channel.runs.digests import DIGEST_PREFIX, digest, document_digest
+from channel.runs.given import given_to
 from channel.runs.growth import questions_part
 from channel.runs.plan import Plan
 from protocol.control import SenderSetup
@@ -48,6 +49,9 @@ def identity(plan: Plan) -> Parts:
     for number, document in enumerate(plan.documents, start=1):
         parts[f"document {number}"] = document_digest(document)
         parts[questions_part(number)] = digest(document.questions)
+        for info, chain in zip(plan.methods, plan.chains, strict=True):
+            if given := given_to(chain, document):
+                parts[f"the hand-off of {info.label} for document {number}"] = digest(given)
     return parts
 
 

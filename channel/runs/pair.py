@@ -38,6 +38,8 @@ class Job:
     sources: list[Text]
     """What the sender holds: the document's text, then any others that a step needs."""
     methods: list[int]
+    given: dict[int, dict[str, str]]
+    """By method, the ready-made hand-offs that the sender gets for its trial alone."""
 
 
 @dataclass(frozen=True)
@@ -84,7 +86,7 @@ class Pair:
             metric=document.metric,
             conversation=held.conversation,
         )
-        self._trials.run(started, job.methods, is_last)
+        self._trials.run(started, job.methods, is_last, job.given)
 
     def peaks(self) -> dict[str, int]:
         """Each agent's peak memory so far, and that of its accelerator if it has one."""

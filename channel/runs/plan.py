@@ -26,6 +26,7 @@ from baton.study.tasks.rows import listed
 from baton.study.tasks.style import answering_style
 from baton.text.instruction import split_instruction
 from baton.text.source import Role, Text
+from channel.runs.given import check_given
 from channel.runs.growth import documents_in_order, methods_in_order
 from channel.runs.servers import check_servers
 from protocol.control import Fit, ReceiverSetup, SenderSetup
@@ -234,6 +235,7 @@ class Plan:
                 chain.check_question_comes_last(of_conversation=bool(self.documents[0].turns))
             except InputError as error:
                 raise self._error("methods", str(error)) from error
+        check_given(self.chains, self.material)
 
     def _prompt(self) -> str | None:
         if prompt := self.settings.prompt:

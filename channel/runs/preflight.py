@@ -5,9 +5,10 @@ from collections.abc import Iterator
 from baton.errors import InputError
 from baton.study.tasks.audit import questions_to_find, unfounded_questions
 from baton.study.tasks.document import Document
-from baton.study.tasks.rows import listed
+from baton.study.tasks.rows import listed, plain_name
 from baton.study.units import format_count
 from baton.text.source import Role
+from channel.runs.given import given_columns
 from channel.runs.plan import Plan
 from channel.runs.servers import destinations
 
@@ -29,7 +30,8 @@ def _unused_settings(plan: Plan) -> Iterator[str]:
 
 
 def _unused_columns(plan: Plan) -> Iterator[str]:
-    if unused := plan.material.unused:
+    sent = given_columns(plan.chains)
+    if unused := [heading for heading in plan.material.unused if plain_name(heading) not in sent]:
         yield f"Columns that are not used: {listed(unused)}. `columns:` under `task` can name them."
 
 
@@ -82,7 +84,8 @@ def _too_long(plan: Plan) -> Iterator[str]:
                 f"{len(over):,} of {format_count(len(plan.documents), 'document')} will not fit "
                 f"the {role}'s model, whose window is {windows[role]:,} tokens: document {number} "
                 f"is too long at about {tokens:,}. Nothing is cut, so methods that have the {role} "
-                "read all of such a document will fail on it."
+                "read all of such a document at once will fail on it. `summary`, `evidence`, "
+                "`retrieve` and `truncate` do not."
             )
 
 

@@ -1,7 +1,7 @@
 """A document's trials. Each has its own transfer; their answers are written in shared batches."""
 
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from itertools import count
 from typing import Literal
@@ -51,7 +51,11 @@ class Trials:
         self._pending: dict[int, _Pending] = {}
 
     def run(
-        self, document: events.DocumentStarted, methods: Iterable[int], is_last: bool = True
+        self,
+        document: events.DocumentStarted,
+        methods: Iterable[int],
+        is_last: bool = True,
+        given: Mapping[int, dict[str, str]] | None = None,
     ) -> None:
         """Try each of these methods on a document that the sender already holds.
 
@@ -63,7 +67,7 @@ class Trials:
             self._record.close_earlier()
         self._emit(document)
         for method in methods:
-            self._transfer(method)
+            self._transfer(method, (given or {}).get(method, {}))
             # A run on one document is there to be watched, so each trial answers straight away.
             if self._run.documents == 1:
                 self._answer()
@@ -76,7 +80,7 @@ class Trials:
         has_untimed = len(self._document.questions) > 1
         return self._run.receiver.model.is_text_only and has_untimed and has_room
 
-    def _transfer(self, method: int) -> None:
+    def _transfer(self, method: int, given: dict[str, str]) -> None:
         info, questions = self._run.methods[method], self._document.questions
         number, order = next(self._numbers), Order(info.aware, info.caps)
         self._pending[number] = trial = _Pending(self._document, method)
@@ -85,7 +89,7 @@ class Trials:
         start = control.StartTrial(trial=number, aware=info.aware, kl=self._kl_role(info))
         try:
             self._receiver.call(start)
-            self._sender.call(control.StartMethod(method=method))
+            self._sender.call(control.StartMethod(method=method, given=given))
             began = time.perf_counter()
             if not info.aware:
                 self._relay.deliver(None)

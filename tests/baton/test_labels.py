@@ -17,6 +17,12 @@ def test_steps_come_back_from_their_label(steps):
     assert parse_label(format_label(steps)) == steps
 
 
+@given(st.text("a (),=+\n\\'\"", min_size=1, max_size=12))
+def test_a_prompt_comes_back_from_its_label_of_one_line(prompt):
+    steps = (StepSpec(name="summary", settings={"prompt": prompt, "budget": "9"}),) * 2
+    assert parse_label(label := format_label(steps)) == steps and "\n" not in label
+
+
 @given(st.text("ab1(),=+% '", max_size=16))
 def test_any_text_is_read_as_steps_or_refused(label):
     try:

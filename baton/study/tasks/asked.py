@@ -12,7 +12,7 @@ from baton.study.tasks.document import Document, Material, merged
 from baton.study.tasks.folder.listing import portable_name
 from baton.study.tasks.folder.sampling import Folder
 from baton.study.tasks.formats.read import read_table
-from baton.study.tasks.own import table_material, with_question
+from baton.study.tasks.own import from_row, table_material, with_question
 from baton.study.tasks.rows import Row, is_blank
 
 Found = TypeVar("Found")
@@ -78,7 +78,7 @@ class QuestionsByFile:
     def asked(self, documents: dict[str, Document]) -> Material:
         """These documents, by the names that it has for them, with their questions."""
         asked = merged(
-            with_question(document, row, self._table)
+            from_row(with_question(document, row, self._table), row)
             for name, document in documents.items()
             for row in self._rows[name]
         )

@@ -2,12 +2,13 @@
 
 import operator
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from pydantic import Field
 
 from baton.record import Record
 from baton.study.scores import Metric
+from baton.study.tasks.rows import Row
 from baton.study.tasks.sample import Sample
 from baton.text.source import Outline, Text, Turn, written_out
 
@@ -46,6 +47,8 @@ class Document:
     turns: Outline = ()
     answer_tokens: int | None = None
     """The longest answer, where its data set says."""
+    rows: tuple[tuple[str | None, Row], ...] = field(default=(), compare=False, repr=False)
+    """The rows of a table that it came from, each with its question. `given` reads them."""
 
     @classmethod
     def of_conversation(
@@ -84,5 +87,6 @@ def merged(documents: Iterable[Document]) -> Iterator[Document]:
         yield replace(
             group[0],
             questions=tuple(question for each in group for question in each.questions),
+            rows=tuple(row for each in group for row in each.rows),
             may_be_unanswerable=any(each.may_be_unanswerable for each in group),
         )

@@ -60,9 +60,9 @@ def own_documents(table: Table, columns: Columns) -> Material:
     documents = []
     for row in rows:
         if row.fields.get("messages") not in (None, ""):
-            documents.append(_conversation(row))
+            documents.append(from_row(_conversation(row), row))
         elif "context" in row.fields:
-            documents.append(_document(row, contexts, table))
+            documents.append(from_row(_document(row, contexts, table), row))
         else:
             problem = "expected `context`, or a list of turns in `messages`"
             raise column_error(row.place, problem, table.headings.values())
@@ -74,10 +74,16 @@ def own_documents(table: Table, columns: Columns) -> Material:
 def own_questions(table: Table, columns: Columns, document: Document) -> Material:
     """One document, with the questions of a table."""
     rows, used = rows_by_role(table, columns)
-    asked = merged(with_question(document, row, table) for row in rows)
+    asked = merged(from_row(with_question(document, row, table), row) for row in rows)
     # The table's own text and title are not read.
     used = {name for name in used if columns.roles([name]) & {"question", "answers", "facts"}}
     return table_material(list(asked), table, rows, used)
+
+
+def from_row(document: Document, row: Row) -> Document:
+    """A document of at most one question, with the row that gave it added."""
+    ask = document.questions[0].ask if document.questions else None
+    return replace(document, rows=(*document.rows, (ask, row)))
 
 
 def _document(row: Row, contexts: Contexts, table: Table) -> Document:

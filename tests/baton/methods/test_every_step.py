@@ -23,7 +23,7 @@ def write_task(folder, kind, documents):
     for name in ["Ingrid", "Tomas"][:documents]:
         first, _, second = (text := SOURCE.replace("Ingrid", name)).partition("The pump")
         source = text if kind == "context" else [{"user": first}, {"assistant": second}]
-        rows += [{kind: source} | question for question in QUESTIONS]
+        rows += [{kind: source, "given": first} | question for question in QUESTIONS]
     (file := folder / "task.jsonl").write_text("\n".join(map(json.dumps, rows)))
     return {"file": file}
 
