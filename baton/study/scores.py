@@ -45,6 +45,13 @@ class Scores(Record):
     score: float | None = None
     """By the data set's own definition, by the facts that it holds, or by a judge or a scorer."""
 
+    @property
+    def is_right(self) -> bool | None:
+        """Whether it holds a gold answer or has full marks, or None if neither is known."""
+        if self.contains is None and self.score is None:
+            return None
+        return self.contains == 1 or self.score == 1
+
 
 def score_reply(
     reply: str, answers: Sequence[str] | None, facts: Sequence[str], metric: Metric

@@ -13,6 +13,7 @@ from baton.study.tasks.rows import listed
 from baton.study.units import format_count
 from channel.runs.completion import completions
 from channel.runs.digests import document_digest
+from channel.runs.growth import recorded_digests
 from channel.runs.plan import Plan
 
 # So many questions fill a batch, and no more work than that is lost to an interruption.
@@ -41,6 +42,12 @@ def draft_questions(
     if due:
         _draft(plan, due, saved, say, has_remote_receiver)
     asked, unknown = saved.read({name: documents[digest] for digest, name in names.items()})
+    lacking = names.keys() - set(map(document_digest, asked))
+    if emptied := [names[each] for each in recorded_digests(plan.earlier) if each in lacking]:
+        raise InputError(
+            f"{saved.path} has no question left on {listed(emptied[:_MOST_NAMED])}, and a run "
+            "cannot lose a document. Put one back, or give this file as `questions` in a new run"
+        )
     if not asked:
         raise InputError(
             "there are no questions: the sender's model wrote none that can be used. Give some "
@@ -49,8 +56,8 @@ def draft_questions(
     if unknown:
         some = listed(unknown[:_MOST_NAMED])
         say(f"{saved.path} has rows that are not asked, since no document is called {some}.")
-    if without := len(documents) - len(asked):
-        say(f"Left out for want of a question: {format_count(without, 'document')}.")
+    if lacking:
+        say(f"Left out for want of a question: {format_count(len(lacking), 'document')}.")
     questions = format_count(sum(len(each.questions) for each in asked), "question")
     say(f"{questions} on {format_count(len(asked), 'document')}, in {saved.path}")
     plan.take_questions(asked)

@@ -30,10 +30,16 @@ def methods_in_order(methods: Sequence[Method], earlier: RunStarted) -> list[Met
 
 def documents_in_order(documents: Sequence[Document], earlier: RunStarted | None) -> list[Document]:
     """The documents that the run has had, in its order, and then the new ones."""
-    if earlier is None or isinstance(earlier.identity, str):
+    if not (known := recorded_digests(earlier)):
         return list(documents)
-    known = [earlier.identity.get(f"document {at + 1}", "") for at in range(earlier.documents)]
     return _in_order(documents, list(map(document_digest, documents)), known)
+
+
+def recorded_digests(earlier: RunStarted | None) -> list[str]:
+    """The digests of the documents that the run has had, in its order."""
+    if earlier is None or isinstance(earlier.identity, str):
+        return []
+    return [earlier.identity.get(f"document {at + 1}", "") for at in range(earlier.documents)]
 
 
 def questions_part(number: int) -> str:

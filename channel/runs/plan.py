@@ -63,7 +63,7 @@ class Plan:
         self.material = self.settings.task.material(self._count_tokens, first=sampled)
         self.documents = documents_in_order(self.material.documents, earlier)
         self._check_task()
-        self._earlier, self.scorer = earlier, self._find_scorer()
+        self.earlier, self.scorer = earlier, self._find_scorer()
         self.awaits_questions = self.settings.task.draft is not None
         """Whether its documents have only stand-ins, until their questions are drafted."""
         self.drafting_deadline = math.inf
@@ -79,7 +79,7 @@ class Plan:
 
     def take_questions(self, documents: Sequence[Document]) -> None:
         """Go on with these documents, which have their drafted questions."""
-        self.documents = documents_in_order(documents, self._earlier)
+        self.documents = documents_in_order(documents, self.earlier)
         self.awaits_questions, self.style = False, self._style()
         self._check_methods()
 

@@ -129,8 +129,8 @@ def answer_text(trial: TrialView, question: int) -> Text:
     if outcome.error is not None:
         return literal(f"! {outcome.error}", "red")
     mark = ("• ", "dim")
-    if outcome.scores:
-        mark = ("✓ ", "green") if outcome.scores.contains else ("✗ ", "red")
+    if outcome.scores and outcome.scores.is_right is not None:
+        mark = ("✓ ", "green") if outcome.scores.is_right else ("✗ ", "red")
     return Text.assemble(mark, literal(outcome.answer or "", "bold"))
 
 

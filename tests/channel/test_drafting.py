@@ -93,6 +93,14 @@ def test_a_resume_drafts_for_new_documents_alone_and_keeps_every_edit(scenario, 
     assert asked(api.run(out=out, resume=True)) == asked(run) and not server.asked
 
 
+def test_a_document_that_has_been_run_must_keep_a_question(scenario, tmp_path):
+    api.run(scenario, out=(out := tmp_path / "run"))
+    lines = (out / "questions.csv").read_text().splitlines()
+    (out / "questions.csv").write_text("\n".join(line for line in lines if "note-2" not in line))
+    with pytest.raises(InputError, match="no question left on `note-2"):
+        api.run(out=out, resume=True)
+
+
 def test_a_document_without_a_usable_question_is_left_out_and_not_tried_again(
     scenario, server, tmp_path, capsys
 ):
