@@ -5,7 +5,8 @@ from statistics import median
 
 import psutil
 
-from baton.models.model_files import cache_row_bytes, locate
+from baton.models.cache_size import cache_row_bytes
+from baton.models.model_files import locate
 from baton.study.record.events import Event, TrialFinished, TrialStarted
 from baton.study.record.ledger import Trial
 from benchmarks.common import arguments, long_documents, scenario_file

@@ -23,6 +23,9 @@ from baton.models.model_files import check_json_files, read_json, weight_files
 from baton.models.spec import ModelSpec
 from baton.models.tokenizer import TextTokenizer
 
+TEXT_ONLY = "works with text methods only"
+"""What the refusal of a model's cache methods says, by which it is known from another process."""
+
 _BLANK_VOCABULARY = 16
 
 
@@ -160,7 +163,7 @@ class Checkpoint(TextTokenizer):
 def refuse_caches(model: str, obstacle: str | None) -> None:
     """Refuse cache methods on a model that has an obstacle to them."""
     if obstacle:
-        raise InputError(f"{model} works with text methods only, because {obstacle}")
+        raise InputError(f"{model} {TEXT_ONLY}, because {obstacle}")
 
 
 def check_cache_pair(sender: Checkpoint, receiver: Checkpoint) -> None:

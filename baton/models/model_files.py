@@ -83,31 +83,17 @@ def count_tokens(folder: Path, text: str, enough: int = sys.maxsize) -> int:
 
 def window(folder: Path) -> int:
     """The most positions that the model reads, or `sys.maxsize` if its config sets no limit."""
-    return _setting(_text_config(folder), "max_position_embeddings") or sys.maxsize
+    return setting(text_config(folder), "max_position_embeddings") or sys.maxsize
 
 
-def layer_count(folder: Path) -> int:
-    """How many layers the language model has."""
-    return _setting(_text_config(folder), "num_hidden_layers")
-
-
-def cache_row_bytes(folder: Path) -> int:
-    """What one token's keys and values take in 16-bit floats, or 0 if the model has none."""
-    setting = partial(_setting, _text_config(folder))
-    heads, layers = setting("num_attention_heads"), setting("num_hidden_layers")
-    if not (heads and layers):
-        return 0
-    head_dim = setting("head_dim") or setting("hidden_size") // heads
-    return 4 * layers * (setting("num_key_value_heads") or heads) * head_dim
-
-
-def _text_config(folder: Path) -> dict[str, Any]:
+def text_config(folder: Path) -> dict[str, Any]:
     """The language model's settings, which a model that also reads images nests."""
     config = read_json(folder / "config.json")
     return dict(config.get("text_config") or config)
 
 
-def _setting(config: Mapping[str, Any], name: str) -> int:
+def setting(config: Mapping[str, Any], name: str) -> int:
+    """A whole number among the settings, under any of its names, or 0."""
     names = (name, *_OTHER_NAMES.get(name, ()))
     return next((int(config[each]) for each in names if config.get(each)), 0)
 

@@ -32,6 +32,8 @@ class SharedModel:
     head_dim: int
     has_artefact: bool
     """Whether the fitted codec is fitted for it already, or may be."""
+    carried_bytes: int = 0
+    """What its windowed and recurrent layers add to any cache of a typical document."""
 
 
 @dataclass(frozen=True)
@@ -53,7 +55,8 @@ class Situation:
         assert self.shared is not None
         row_bytes = self.shared.row_bytes
         source = Size(self.tokens, 0, self.tokens, row_bytes)
-        return Chain.from_specs(parse_label(method)).estimate(source, row_bytes).bytes
+        coded = Chain.from_specs(parse_label(method)).estimate(source, row_bytes)
+        return coded.bytes + self.shared.carried_bytes
 
     def could_win(self, method: str, share: float = 1) -> bool:
         """Whether a cache method's transfer takes less than this share of a slow prefill."""

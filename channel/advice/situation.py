@@ -6,8 +6,9 @@ from statistics import median
 
 from baton.fitting.store import artefact_origin, cache_path, stored_artefacts
 from baton.methods.transform import Transform
+from baton.models.cache_size import cache_row_bytes, carried_bytes
 from baton.models.checkpoint import Checkpoint
-from baton.models.model_files import cache_row_bytes, locate, weight_files, window
+from baton.models.model_files import locate, weight_files, window
 from baton.models.spec import ModelSpec
 from baton.study.scenario.load import Scenario
 from baton.study.tasks.document import Document
@@ -23,6 +24,7 @@ def survey(
     """The situation, and why no cache can be sent in it, if that is so."""
     sender, receiver = scenario.end("sender"), scenario.end("receiver")
     folder = None if receiver.is_text_only else locate(str(receiver.model))
+    tokens = round(median(len(each.text.encode()) for each in documents) / _BYTES_PER_TOKEN)
     shared = obstacle = None
     if folder is None or sender.is_text_only:
         obstacle = "a server takes and gives only text"
@@ -32,10 +34,14 @@ def survey(
         checkpoint = _checkpoint(str(receiver.model))
         if checkpoint.cache_obstacle:
             obstacle = f"{receiver.model} cannot send one: {checkpoint.cache_obstacle}"
+        elif tokens > (limit := checkpoint.architecture.limit).tokens:
+            obstacle = (
+                f"a cache of {receiver.model} ends at {limit.tokens:,} tokens: {limit.reason}"
+            )
         else:
-            shared = _shared_model(folder, checkpoint, may_fit or _is_fitted(scenario))
+            shared = _shared_model(folder, checkpoint, tokens, may_fit or _is_fitted(scenario))
     situation = Situation(
-        tokens=round(median(len(each.text.encode()) for each in documents) / _BYTES_PER_TOKEN),
+        tokens=tokens,
         window=window(folder) if folder else sys.maxsize,
         of_conversations=bool(documents[0].turns),
         link=scenario.settings.link,
@@ -45,12 +51,15 @@ def survey(
     return situation, obstacle
 
 
-def _shared_model(folder: Path, checkpoint: Checkpoint, has_artefact: bool) -> SharedModel:
+def _shared_model(
+    folder: Path, checkpoint: Checkpoint, tokens: int, has_artefact: bool
+) -> SharedModel:
     return SharedModel(
         parameters=_parameters(folder),
         row_bytes=cache_row_bytes(folder),
         head_dim=checkpoint.shape.head_dim,
         has_artefact=has_artefact,
+        carried_bytes=carried_bytes(folder, tokens),
     )
 
 

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from baton.models.model_files import cache_row_bytes, layer_count
+from baton.models.cache_size import cache_row_bytes, carried_bytes, layer_count
 from baton.record import Record
 from baton.steps.chain import Chain
 from baton.steps.step import Size
@@ -82,7 +82,7 @@ def _asking_tokens(plan: Plan, question: str) -> int:
 def _method_forecast(
     plan: Plan, label: str, chain: Chain, sources: list[Size], asking_tokens: int
 ) -> MethodForecast:
-    folder = plan.description("sender")
+    folder, reader = plan.description("sender"), plan.description("receiver")
     sender_row_bytes = cache_row_bytes(folder) if folder else 0
     transfers, sent, sender_in, sender_out, text_in, answers = 0, 0.0, 0.0, 0.0, 0.0, 0
     for document, source in zip(plan.documents, sources, strict=True):
@@ -100,6 +100,7 @@ def _method_forecast(
             continue
         answers += questions
         if chain.sends_cache:
+            sent += count * carried_bytes(reader, source.source_tokens) if reader else 0
             sender_in += source.tokens
         else:
             text_in += questions * (size.tokens + fetched / _BYTES_PER_TOKEN)

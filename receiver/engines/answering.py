@@ -9,7 +9,8 @@ import torch
 from torch import Tensor
 
 from baton.errors import TrialError
-from baton.kv.cache import Past
+from baton.kv.cache import Past, carried_by
+from baton.kv.carried import carried_bytes
 from baton.models.backends.session import Session
 from baton.models.decoding import Writer, decode
 from baton.steps.receiver import ReceiverState
@@ -64,6 +65,8 @@ class AnswerQueue:
         if not self._state.model.shares_past:
             return True  # Every sequence would need its own copy of the state.
         held = sum(part.nbytes for part in {part for job in self._jobs for part in job.past})
+        # Each sequence goes on with windows and recurrent states of its own.
+        held += sum(carried_bytes(carried_by(job.past)) for job in self._jobs)
         return len(self._jobs) >= _BATCH_SEQUENCES or held >= _BATCH_BYTES
 
     def answer(self, on_progress: OnProgress) -> list[Completion]:

@@ -6,6 +6,7 @@ import pytest
 from safetensors.torch import load_file, save_file
 
 import baton
+from baton.models.cache_size import cache_row_bytes, carried_bytes
 from baton.models.checkpoint import Checkpoint
 from tests.baton.handoff.libraries import IDS, QUESTION, kl, load
 from tests.support.architectures import FAMILIES, WINDOW, build_architecture
@@ -68,6 +69,13 @@ def test_an_increment_holds_only_the_window_s_new_rows(loaded):
     codec, row_bytes = loaded("gemma3_text").codec("kv"), 2 * 2 * 2 * 64
     more = codec.pack(IDS[:42], after=codec.pack(IDS[:40]))
     assert 0 < len(more) - 2 * 3 * row_bytes < 150
+
+
+@pytest.mark.parametrize("family", ["gemma2", "gemma3", "qwen3_5"])
+def test_the_size_that_is_forecast_is_near_the_blob_s(loaded, family_folder, family):
+    folder, blob = family_folder(family), loaded(family).codec("kv").pack(IDS)
+    forecast = len(IDS) * cache_row_bytes(folder) + carried_bytes(folder, len(IDS))
+    assert forecast == pytest.approx(len(blob), rel=0.05)
 
 
 def test_a_cap_on_bytes_counts_the_carried_layers(loaded):

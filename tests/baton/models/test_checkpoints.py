@@ -12,9 +12,10 @@ from safetensors.torch import save_file
 from transformers import AutoModelForCausalLM
 
 from baton.errors import InputError, TrialError
+from baton.models.cache_size import cache_row_bytes
 from baton.models.chat import Chat
 from baton.models.checkpoint import Checkpoint, check_cache_pair, check_shared_tokens
-from baton.models.model_files import cache_row_bytes, count_tokens, locate, window
+from baton.models.model_files import count_tokens, locate, window
 from baton.text.source import Text
 from tests.support.families import family_tokenizer
 from tests.support.models import SOURCE, build, spec
