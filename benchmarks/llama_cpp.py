@@ -1,6 +1,7 @@
 """A quantized llama-server that is given a coded cache, beside the same server given the text.
 
-It times the first token, scores the answers, and measures how close each is to the full model.
+A run of the simulator times the first token, with blocks coded, sent and decoded as a stream. Then
+`CacheCodec` takes each stage in turn, and the answers are scored and held against the full model's.
 LLAMA_SERVER names the program. Build it natively for the times to mean anything.
 """
 
@@ -21,13 +22,16 @@ import baton
 from baton.adapters import adapter_for
 from baton.adapters.llama_cpp.client import Client
 from baton.adapters.llama_cpp.slot import Slot
+from baton.labels import parse_label
 from baton.models.prompt import prompt_for
 from baton.models.server_spec import ServerSpec
 from baton.models.spec import Style
+from baton.steps.chain import Chain
 from baton.study.scores import judge
 from baton.study.statistics import median_interval, pooled_mean
 from baton.study.tasks.layouts import read_documents
-from benchmarks.common import arguments, long_documents
+from benchmarks.common import arguments, long_documents, scenario_file
+from channel import api
 from tests.support.llama_server import find_program, serving
 
 TOP_TOKENS = 100
@@ -36,7 +40,7 @@ SCORES = ("KL from the full model", "same answer as the full model", "contains")
 
 
 class Benchmark:
-    def __init__(self, options, url, slots):
+    def __init__(self, options, url, slots, artefacts):
         self.options = options
         self.model = AutoModelForCausalLM.from_pretrained(options.model, dtype="auto")
         tokenizer = AutoTokenizer.from_pretrained(options.model)
@@ -45,10 +49,8 @@ class Benchmark:
         self.slot = Slot(Client(ServerSpec(url=url)), slots, 0, self.adapter.model)
         self.slot.check_model()
         self.codecs = {
-            method: baton.CacheCodec(
-                self.model, tokenizer, method, artefact=options.artefact if at == 0 else None
-            )
-            for at, method in enumerate(options.methods)
+            method: baton.CacheCodec(self.model, tokenizer, method, artefact=artefacts.get(method))
+            for method in options.methods
         }
         for codec in self.codecs.values():  # Loads any artefact, which no document should pay for.
             codec.unpack(codec.pack(self.prompt.prefix + list(range(100, 164))))
@@ -151,6 +153,29 @@ class Benchmark:
                 print(line, flush=True)
 
 
+def simulate(options, url, slots):
+    """Time the first token in a run. Returns the artefact of each method that has one."""
+    with scenario_file(
+        model=options.model,
+        receiver={"backend": "llama.cpp", "url": url, "slots": slots, "model": options.model},
+        link={"bandwidth": f"{options.mbit} Mbit/s", "rtt": "10 ms"},
+        calibration=options.calibration.resolve(),
+        task={"file": "task.jsonl"},
+        methods=["text", *options.methods],
+        answer_tokens=1,
+    ) as scenario:
+        rows = long_documents(options.data, options.model, options.tokens, options.documents)
+        scenario.with_name("task.jsonl").write_text(rows)
+        run = api.run(scenario, out=scenario.with_name("run"))
+    results = run.results()
+    for method, result in results.items():
+        sooner = results["text"].ttft_s / result.ttft_s
+        print(f"In a run, {method}: {result.ttft_s:.2f} s, {sooner:.1f} times sooner", flush=True)
+    paths = {each.recipe: each.path for each in run.ledger.artefacts.values()}
+    steps = {method: Chain.from_specs(parse_label(method)).steps[-1] for method in options.methods}
+    return {method: paths.get(getattr(step, "recipe", None)) for method, step in steps.items()}
+
+
 def timed(function, *given):
     began = time.perf_counter()
     result = function(*given)
@@ -192,12 +217,12 @@ def documents(options):
 
 def main():
     parser = arguments(__doc__)
+    parser.add_argument("calibration", type=Path)
     parser.add_argument("gguf", type=Path, help="the model, quantized")
     parser.add_argument("--methods", nargs="+", default=["transform"])
-    parser.add_argument("--artefact", help="the first method's, if it is not in the cache")
     parser.add_argument("--tokens", type=int, default=2000)
     parser.add_argument("--documents", type=int, default=10)
-    parser.add_argument("--questions", type=int, default=6)
+    parser.add_argument("--questions", type=int, default=6, help="0 stops after the run")
     parser.add_argument("--mbit", type=float, default=30)
     parser.add_argument("--threads", type=int, default=os.cpu_count())
     parser.add_argument("--flash-attn", default="auto", choices=["auto", "on", "off"])
@@ -208,7 +233,10 @@ def main():
     with tempfile.TemporaryDirectory() as scratch, torch.no_grad():
         slots = Path(scratch, "slots")
         with serving(find_program(), options.gguf, slots, *settings) as url:
-            benchmark = Benchmark(options, url, slots)
+            artefacts = simulate(options, url, slots)
+            if not options.questions:
+                return
+            benchmark = Benchmark(options, url, slots, artefacts)
             build = benchmark.slot.client.properties.build_info
             print(f"{options.gguf.name} on llama-server {build}, {options.threads} threads")
             for number, document in enumerate(documents(options), 1):

@@ -79,16 +79,8 @@ def compare(served: Cache, ids: Sequence[int], model: Model, bits_per_weight: fl
     return Comparison(reordered < as_stored, bits, float(first_layer), min(as_stored, reordered))
 
 
-def in_pairs(cache: Cache) -> Cache:
-    """Keys in transformers' order, interleaved: channels j and j + head_dim / 2 become adjacent."""
-    return cache.with_layers(
-        replace(layer, keys=torch.stack(layer.keys.chunk(2, -1), -1).flatten(-2))
-        for layer in cache.layers
-    )
-
-
 def in_halves(cache: Cache) -> Cache:
-    """The inverse of `in_pairs`."""
+    """Interleaved keys in transformers' order: adjacent channels go head_dim / 2 apart."""
     return cache.with_layers(
         replace(layer, keys=torch.cat([layer.keys[..., 0::2], layer.keys[..., 1::2]], -1))
         for layer in cache.layers

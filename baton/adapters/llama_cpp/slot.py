@@ -9,7 +9,7 @@ from uuid import uuid4
 
 from baton.adapters.llama_cpp.client import Client, Prediction
 from baton.adapters.llama_cpp.layers import require_llama_layers
-from baton.adapters.llama_cpp.probe import compare, in_halves, in_pairs, probe_ids
+from baton.adapters.llama_cpp.probe import compare, in_halves, probe_ids
 from baton.adapters.llama_cpp.slot_file import SlotFile, read_slot_file
 from baton.adapters.llama_cpp.weights import swapped_blocks
 from baton.errors import InputError, MismatchError
@@ -72,10 +72,8 @@ class Slot:
     def restore(self, ids: Sequence[int], cache: Cache) -> None:
         """Replace what the slot holds. Follow this with `predict_after`, which confirms it."""
         self.check_fits("the cache", len(ids))
-        if self.comparison.interleaved:
-            cache = in_pairs(cache)
         with self._scratch() as path:
-            SlotFile(self.layout, ids, cache).write(path)
+            SlotFile(self.layout, ids, cache).write(path, interleave=self.comparison.interleaved)
             self.client.restore(self.number, path.name)
 
     def save(self) -> tuple[list[int], Cache]:

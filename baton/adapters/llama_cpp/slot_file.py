@@ -49,15 +49,15 @@ class Layout:
 
 @dataclass(frozen=True)
 class SlotFile:
-    """A slot's tokens and cache. Each key's channels are in the server's order."""
+    """A slot's tokens and cache."""
 
     layout: Layout
     ids: Sequence[int]
     cache: Cache
     """After a selection it has fewer rows than there are ids."""
 
-    def write(self, path: Path) -> None:
-        """Store it as the server would."""
+    def write(self, path: Path, interleave: bool) -> None:
+        """Store it as the server would. To `interleave`, the halves of each key go in pairs."""
         layout, layers, rows = self.layout, self.cache.layers, self.cache.layers[0].rows
         # Keys carry their own rotation, so a cell's position only orders it. When a selection has
         # left gaps, no row is placed before its true position. So if a prompt parts from the ids,
@@ -72,7 +72,10 @@ class SlotFile:
             if layout.version >= 4:
                 file.write(struct.pack("<2I", 0, 0))
             for layer in layers:
-                file.writelines(_stored(layer.keys, layout.key_type, transposed=False))
+                keys = layer.keys
+                if interleave:  # A layer at a time, which spares a copy of the whole cache.
+                    keys = torch.stack(keys.chunk(2, -1), -1).flatten(-2)
+                file.writelines(_stored(keys, layout.key_type, transposed=False))
             for layer in layers:
                 file.writelines(_stored(layer.values, layout.value_type, layout.transposed))
             # The server reads a stream into the slot that it is asked to, whichever one it is.

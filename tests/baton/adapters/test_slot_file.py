@@ -50,7 +50,7 @@ def read(tmp_path):
 @pytest.mark.parametrize("transposed", [0, 1])
 def test_a_file_is_written_back_byte_for_byte(read, tmp_path, version, transposed):
     data = slot_bytes(version, transposed=transposed, empty=(0, 2))
-    read(data).write(tmp_path / "copy")
+    read(data).write(tmp_path / "copy", interleave=False)
     assert (tmp_path / "copy").read_bytes() == data
 
 
