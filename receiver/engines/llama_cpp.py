@@ -55,7 +55,10 @@ class LlamaCppEngine(LocalEngine):
     def describe(self) -> AgentInfo:
         """The source model and the prompt, with the server's build and precision."""
         build, bits = self._slot.client.properties.build_info, self._slot.client.weights.bits
-        served = {"backend": "llama.cpp", "device": build, "dtype": f"{bits:.1f} bits a weight"}
+        precision = f"{bits:.1f} bits a weight"
+        if not self._slot.swapped:
+            precision += ", in a GGUF that could not be read to rule out a light fine-tune"
+        served = {"backend": "llama.cpp", "device": build, "dtype": precision}
         return super().describe().model_copy(update=served)
 
     def forget_transfer(self) -> None:
