@@ -17,6 +17,8 @@ HTML_SUFFIXES = (".html", ".htm", ".xhtml")
 # Far above the text's limit, since most of a PDF is fonts and pictures.
 _MAX_FILE_BYTES = 2**28
 _LIGATURE = re.compile("[\ufb00-\ufb06]")
+# A PDF breaks its lines anywhere, and a line's end would be taken for a sentence's.
+_WRAPPED = re.compile(r"(?<=[^\n]{30})(?:(?<=\w-)|(?<=[\w,;])( ?))\n(?=[a-z])")
 _BLANK_LINES = re.compile(r"\n\s*\n")
 
 
@@ -54,6 +56,7 @@ def _pdf_text(content: bytes) -> str:
         raise ValueError("it needs a password")
     pages = (page.extract_text().strip() for page in reader.pages)
     text = "\n\n".join(filter(None, pages))
+    text = _WRAPPED.sub(lambda found: "" if found[1] is None else " ", text)
     return _LIGATURE.sub(lambda found: unicodedata.normalize("NFKC", found[0]), text)
 
 
