@@ -80,7 +80,7 @@ def advise(
             raise InputError(
                 "--resume takes --out DIR, whose scenario.yaml has the documents, models and link"
             )
-        session = Session.resumed(out, overrides or ())
+        session = Session(out, None, overrides or ())
     elif path is None:
         raise InputError("name a folder, a glob or a file, as in: baton advise docs/ --model NAME")
     else:
@@ -91,9 +91,10 @@ def advise(
     except OutOfTime:
         say(f"The time is up. {go_on}", stderr=True)
     except KeyboardInterrupt:
-        say(f"Interrupted. {go_on}", stderr=True)
-        if has_events(session.folder):
-            _answer(session, share, as_json)
+        if session.has_begun:
+            say(f"Interrupted. {go_on}", stderr=True)
+            if has_events(session.folder):
+                _answer(session, share, as_json)
         raise
     except ServerError as error:
         raise ServerError(f"{error}. {go_on}") from error

@@ -4,7 +4,7 @@ import math
 import re
 import tempfile
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -52,6 +52,15 @@ class Proposal:
     settings: dict[str, Any]
     situation: Situation
     remarks: list[str]
+    has_given_methods: bool = False
+    """Whether the user listed the methods with `--set`."""
+
+    def without_caches(self, obstacle: str) -> "Proposal":
+        """The same with text methods alone, for a model that turns out to take no other."""
+        situation = replace(self.situation, shared=None)
+        methods = [_entry(parse_label(label)) for label in choose_methods(situation)]
+        remark = f"No KV cache is tried: {obstacle}."
+        return Proposal(self.settings | {"methods": methods}, situation, [remark])
 
     def write(self, file: Path) -> None:
         """Write the scenario, with paths that hold from any working directory."""
@@ -78,13 +87,14 @@ def propose(request: Request, overrides: Sequence[str] = ()) -> Proposal:
     else:
         task.setdefault("questions", {"draft": count})
     labels = [method.label for method in scenario.methods]
-    if not scenario.tree.place(("methods",)).name.startswith("--set"):
+    has_given_methods = scenario.tree.place(("methods",)).name.startswith("--set")
+    if not has_given_methods:
         labels = choose_methods(situation)
     settings["methods"] = [_entry(parse_label(label)) for label in labels]
     remarks = list(_remarks(len(material.documents), task, labels, situation, obstacle))
     if (receiver := scenario.end("receiver")).is_text_only and not receiver.tokenizer:
         remarks.append("Budgets are estimated. --tokenizer counts them, as the library does.")
-    return Proposal(settings, situation, remarks)
+    return Proposal(settings, situation, remarks, has_given_methods)
 
 
 def _settings(request: Request) -> dict[str, Any]:

@@ -1,7 +1,8 @@
 """Giving a plan's documents the questions that `questions: {draft: N}` asks for."""
 
+import math
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
 
@@ -18,6 +19,7 @@ from channel.runs.plan import Plan
 
 # So many questions fill a batch, and no more work than that is lost to an interruption.
 _QUESTIONS_AT_ONCE = 64
+_SHORTEST_GROUP_S = 0.001
 _MOST_NAMED = 3
 
 
@@ -78,12 +80,22 @@ def _draft(
     with completions("drafter", saved.path.parent) as process:
         models = partial(process.complete, writer), partial(process.answer_unaided, guesser)
         drafter, at_once = Drafter(*models, writer.name), max(_QUESTIONS_AT_ONCE // count, 1)
-        for start in range(0, len(due), at_once):
-            names, digests, documents = zip(*due[start : start + at_once], strict=True)
+        for group in _groups(len(due), at_once, plan.drafting_deadline):
+            names, digests, documents = zip(*due[group], strict=True)
             saved.add(zip(names, digests, drafter.draft(documents, count), strict=True))
-            say(f"drafted for {start + len(documents):,} of {len(due):,}")
-            if time.monotonic() > plan.drafting_deadline:
-                break
+            say(f"drafted for {group.stop:,} of {len(due):,}")
     if drafter.dropped:
         reasons = ", ".join(f"{number:,} {why}" for why, number in drafter.dropped.most_common())
         say(f"Drafts that were dropped: {reasons}.")
+
+
+def _groups(count: int, largest: int, deadline: float) -> Iterator[slice]:
+    """Before a deadline, the first is one document, and each of the rest should end in time."""
+    start, size = 0, largest if deadline == math.inf else 1
+    while start < count:
+        began = time.monotonic()
+        yield slice(start, start := min(start + size, count))
+        if (now := time.monotonic()) > deadline:
+            return
+        in_time = size * (deadline - now) / max(now - began, _SHORTEST_GROUP_S)
+        size = max(int(min(largest, in_time)), 1)

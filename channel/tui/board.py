@@ -69,7 +69,7 @@ class Board:
             case events.RunStarted():
                 self._set_off = 0, 0
             case events.AgentsReady() if not self._set_off[0]:  # A cluster has many.
-                self.status, self._set_off = "", (event.at, self.ledger.trials_done)
+                self.status, self._set_off = "", (event.at, self.ledger.trials_started)
             case events.DocumentStarted():
                 self.trial, self.trials = None, {}
             case events.TrialStarted():
@@ -78,8 +78,9 @@ class Board:
                 self._standings.pop(event.method, None)
                 if event.method in self.trials:
                     self.trials[event.method].outcomes = event.outcomes
+                # A batch finishes many trials at once, so those that were started count as done.
                 began, done_before = self._set_off
-                done = max(self.ledger.trials_done - done_before, 1)
+                done = max(self.ledger.trials_started - done_before, 1)
                 self._seconds_per_trial, self._last_finish = (event.at - began) / done, event.at
             case events.MethodDropped():
                 self._standings.pop(event.method, None)

@@ -1,6 +1,7 @@
 """`baton advise`, from the command to the recommendation."""
 
 import json
+import re
 import time
 from pathlib import Path
 
@@ -12,12 +13,13 @@ from baton.fitting.store import artefact_origin, cache_path
 from baton.methods.transform import Transform
 from baton.models.checkpoint import Checkpoint
 from baton.models.spec import ModelSpec
+from baton.study.drafting.questions import Drafter
 from baton.study.record.ledger import Ledger
 from baton.study.report.sample import Sample
 from channel.advice.scenario import Request, propose
 from channel.runs.pair import Pair
 from channel.runs.plan import Plan
-from tests.support.chat_server import Refusal, helpful, scripted
+from tests.support.chat_server import Refusal, Stream, helpful, scripted
 from tests.support.commands import baton, modules_loaded_by
 from tests.support.models import SOURCE
 
@@ -97,6 +99,37 @@ def test_a_stop_gives_the_answer_so_far_and_a_resume_goes_on(server, monkeypatch
     assert "Send text" in done.stdout and "about 2 documents" in done.stdout
     resumed = baton("advise", "--resume", "--out=out", "--set=task.documents=4", "--json")
     assert json.loads(resumed.stdout)["verdict"]["documents"] == 4
+
+
+def test_a_folder_without_questions_gets_some_even_after_ctrl_c_while_they_are_drafted(monkeypatch):
+    def script(heard):
+        if len(messages := heard.body["messages"]) == 1:
+            return helpful(heard)
+        code = re.search(r"gate code is (\d+)", messages[-1]["content"])
+        return Stream([f"Question: What is the gate code?\nAnswer: {code[1]}" if code else "None."])
+
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    Path("notes").mkdir()
+    for code in (17, 23):
+        Path(f"notes/{code}.md").write_text(f"The gate code is {code}. {FILLER * 2}")
+    with scripted(script) as server:
+        with monkeypatch.context() as patch:
+            patch.setattr(Drafter, "draft", interrupt)
+            done = baton("advise", "notes", "--model=scripted", "--url", server.url, "--out=out")
+        assert done.exit_code == 130 and "--resume" in done.stderr
+        result = json.loads(baton("advise", "--resume", "--out=out", "--minutes=9", "--json").stdout)
+    scores = {each["method"]: each["score"] for each in result["methods"]}
+    assert (scores["text"], scores["none"], result["verdict"]["documents"]) == (1, 0, 2)
+    assert "What is the gate code?,23" in Path("out/questions.csv").read_text()
+
+
+def test_a_model_that_fails_the_probe_goes_on_with_text_methods(checkpoint):
+    model = checkpoint(architecture="cohere", head_dim=16)
+    done = baton("advise", "task.jsonl", "--model", model, "--documents=1", "--out=out")
+    assert done.exit_code == 0 and "works with text methods only" in done.stderr
+    assert not any(info.sends_cache for info in Plan("out/scenario.yaml").methods)
 
 
 def test_with_no_recommendation_it_says_why_and_fails():
