@@ -44,17 +44,24 @@ def _why_beaten(method: str, then: Decision, now: Decision) -> str | None:
         return None
     if then.findings[method] == "ruled out":
         return f"it keeps only {then.kept[method].interval.mean:.0%} of text's {sample.measure}"
-    for rival in now.ranking:
-        if not _leads(rival, now) or not then.is_faster(rival, method):
-            continue
-        if rival in now.shown:
-            return f"{rival} is faster, and is shown to keep the quality"
-        if _is_on_course(rival, now):
-            return f"{rival} is faster, and on course to be shown to keep the quality"
-        scores_more = then.kept[method].interval.mean > now.kept[rival].interval.mean
-        if not scores_more and not _is_on_course(method, then):
-            return f"{rival} is faster, and scores as well"
-    return None
+    rivals = (label for label in now.ranking if label != method and _leads(label, now))
+    return next(filter(None, (_why_behind(method, rival, then, now) for rival in rivals)), None)
+
+
+def _why_behind(method: str, rival: str, then: Decision, now: Decision) -> str | None:
+    if not then.is_faster(rival, method):
+        is_no_sooner = then.time(rival).mean <= then.time(method).mean
+        if is_no_sooner and method not in then.contenders:
+            return f"it falls short of the bar, which {rival} reaches as soon"
+        return None
+    if rival in now.shown:
+        return f"{rival} is faster, and is shown to keep the quality"
+    if _is_on_course(rival, now):
+        return f"{rival} is faster, and on course to be shown to keep the quality"
+    scores_more = then.kept[method].interval.mean > now.kept[rival].interval.mean
+    if scores_more or _is_on_course(method, then):
+        return None
+    return f"{rival} is faster, and scores as well"
 
 
 def _leads(method: str, decision: Decision) -> bool:

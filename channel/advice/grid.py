@@ -81,7 +81,10 @@ def _text_methods(situation: Situation) -> Iterator[str]:
     for budget in budgets or ["50%"]:
         yield f"retrieve(budget={budget})"
     budget = "25%" if situation.tokens // 4 <= largest else str(largest)
-    yield f"truncate(budget={budget})"
+    if situation.of_conversations:
+        yield from ("last_turns(turns=4)", f"truncate(budget={budget}, keep=end)")
+    else:
+        yield f"truncate(budget={budget})"
     if largest >= _SUMMARY_BUDGET:
         yield f"summary(budget={_SUMMARY_BUDGET})"
 

@@ -35,6 +35,7 @@ def test_a_slower_link_leaves_fewer_caches_and_a_fitted_codec_longest():
 def test_without_a_shared_model_there_is_only_text_and_a_blind_sender_gets_no_question():
     assert steps(shared=None) == {"text", "none", "retrieve", "truncate", "summary"}
     assert not steps(blind=True) & {"retrieve", "snapkv"}
+    assert "last_turns" in steps(of_conversations=True)
 
 
 def test_budgets_suit_the_documents_and_the_window():

@@ -119,7 +119,9 @@ def test_a_folder_without_questions_gets_some_even_after_ctrl_c_while_they_are_d
             patch.setattr(Drafter, "draft", interrupt)
             done = baton("advise", "notes", "--model=scripted", "--url", server.url, "--out=out")
         assert done.exit_code == 130 and "--resume" in done.stderr
-        result = json.loads(baton("advise", "--resume", "--out=out", "--minutes=9", "--json").stdout)
+        result = json.loads(
+            baton("advise", "--resume", "--out=out", "--minutes=9", "--json").stdout
+        )
     scores = {each["method"]: each["score"] for each in result["methods"]}
     assert (scores["text"], scores["none"], result["verdict"]["documents"]) == (1, 0, 2)
     assert "What is the gate code?,23" in Path("out/questions.csv").read_text()
@@ -127,8 +129,9 @@ def test_a_folder_without_questions_gets_some_even_after_ctrl_c_while_they_are_d
 
 def test_a_model_that_fails_the_probe_goes_on_with_text_methods(checkpoint):
     model = checkpoint(architecture="cohere", head_dim=16)
-    done = baton("advise", "task.jsonl", "--model", model, "--documents=1", "--out=out")
-    assert done.exit_code == 0 and "works with text methods only" in done.stderr
+    Path("one.json").write_text(json.dumps([{"context": SOURCE, "question": "Who?"}]))
+    done = baton("advise", "one.json", "--model", model, "--set=answer_tokens=2", "--out=out")
+    assert done.exit_code == 0 and "works with text methods only" in done.stderr, done.output
     assert not any(info.sends_cache for info in Plan("out/scenario.yaml").methods)
 
 

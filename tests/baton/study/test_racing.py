@@ -46,6 +46,12 @@ def test_a_method_behind_a_faster_and_better_one_is_dropped_but_still_allowed_fo
     assert raced.kept["best"].interval == whole.kept["best"].interval
 
 
+def test_of_methods_that_tie_in_time_only_one_short_of_the_bar_is_dropped():
+    short = [[1, 1, 0, 0, 0, 0]]
+    raced = race_of(8, first=(0.1, [HALF]), second=(0.1, [HALF]), short=(0.1, short)).raced
+    assert drops(raced) == {"short": (3, "it falls short of the bar, which first reaches as soon")}
+
+
 def test_a_method_goes_on_from_where_it_was_when_its_rival_fails():
     raced, whole, _ = race_of(40, lucky=(0.1, [ALL] * 4 + [NOTHING]), steady=(0.5, [HALF]))
     assert raced.recommended == whole.recommended == "steady"
