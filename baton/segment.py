@@ -18,6 +18,10 @@ class Prefill:
     includes_question: bool = False
     text_tokens: int = 0
     """How many of its tokens were read as text, and did not come as a cache."""
+    asking: tuple[int, ...] = ()
+    """A question whose first token is awaited. A text may read it in its own pass."""
+    asked_after: Past | None = None
+    """The past after which a text has done so."""
 
 
 class Segment:

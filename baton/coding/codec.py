@@ -18,6 +18,7 @@ from baton.kv.carried import Carried
 from baton.kv.rope import Rope
 from baton.lazy import Tensor, torch
 from baton.models.architecture import Architecture
+from baton.models.backends.base import Backend
 from baton.models.model import Model
 from baton.segment import DropPrefix, Segment
 from baton.steps.context import StepContext
@@ -47,12 +48,20 @@ class CodecContext:
     """What the windowed and recurrent layers' pieces add, with their framing."""
     architecture: Architecture | None = None
     """The reading model's, by which those pieces are decoded."""
+    codec_device: str = "cpu"
+    """Where a codec that `runs_on_gpu` computes. Decoded rows go to `device`."""
+
+    @classmethod
+    def on(cls, backend: Backend, rope: Rope, artefacts: Mapping[str, Artefact]) -> Self:
+        """With a back end's dtype and devices."""
+        place = backend.dtype, backend.cache_device
+        return cls(rope, *place, artefacts, codec_device=backend.codec_device)
 
     @classmethod
     def for_decoding(cls, model: Model, artefacts: Mapping[str, Artefact]) -> Self:
         """For dense caches that this model is to read."""
-        checkpoint, place = model.checkpoint, (model.backend.dtype, model.backend.cache_device)
-        return cls(checkpoint.rope, *place, artefacts, architecture=checkpoint.architecture)
+        context = cls.on(model.backend, model.checkpoint.rope, artefacts)
+        return replace(context, architecture=model.checkpoint.architecture)
 
     def own_share(self, bytes_per_row: int, rows: int) -> int:
         """What is left of a cap for the codec, once the other layers have been paid for."""
@@ -135,7 +144,7 @@ class Codec(Step):
             carried=_carried_layers(cache, context),
         )
         artefacts = {artefact.digest: artefact for artefact in context.artefacts.values()}
-        coding = CodecContext(context.receiver.rope, backend.dtype, backend.cache_device, artefacts)
+        coding = CodecContext.on(backend, context.receiver.rope, artefacts)
         segments = [*cache.before, CodedCache(self, cache, layout, coding), *cache.after]
         if context.prefix and not cache.prefix:
             segments.insert(0, DropPrefix())
@@ -180,8 +189,10 @@ class LayerCodec(Codec):
     def encode(self, cache: Cache, layout: CacheLayout, context: CodecContext) -> Iterator[Piece]:
         """Each layer in turn."""
         dtype = layout.torch_dtype
+        device = context.codec_device if self.runs_on_gpu else cache.layers[0].keys.device
         for index, layer in enumerate(cache.layers):
-            yield self.encode_layer(Layer(layer.keys.to(dtype), layer.values.to(dtype)), index)
+            keys, values = (rows.to(dtype).to(device) for rows in (layer.keys, layer.values))
+            yield self.encode_layer(Layer(keys, values), index)
 
     def decode(
         self,

@@ -45,8 +45,10 @@ class CacheLayout(Record):
 
 def piece_bytes(piece: Piece) -> memoryview:
     """A copy of the arrays, little-endian and end to end."""
-    joined = torch.cat([array.contiguous().flatten().view(torch.uint8) for array in piece])
-    return joined.cpu().numpy().data
+    joined = torch.empty(sum(array.nbytes for array in piece), dtype=torch.uint8)
+    for array, place in zip(piece, joined.split([array.nbytes for array in piece]), strict=True):
+        place.copy_(array.contiguous().flatten().view(torch.uint8))
+    return joined.numpy().data
 
 
 class Cursor:

@@ -35,6 +35,7 @@ class CacheGen(LayerCodec):
     name = "cachegen"
     fidelity = "adapted"
     needs = (Trait.EVEN_HEADS,)
+    runs_on_gpu = True
 
     level: Annotated[int, one_of(Literal[1, 2, 3])] = 2
 
@@ -47,8 +48,9 @@ class CacheGen(LayerCodec):
         self, index: int, piece: Cursor, layout: CacheLayout, context: CodecContext
     ) -> Layer:
         """The inverse of `encode_layer`."""
-        rows = layout.rows[index]
-        return context.layer(*(_decode(piece, top, layout, rows) for top in self._tops(index)))
+        rows, device = layout.rows[index], context.codec_device
+        keys, values = (_decode(piece, top, layout, rows, device) for top in self._tops(index))
+        return context.layer(keys, values)
 
     def estimate(self, size: Size) -> Size:
         """Besides the codes, each channel has a 16-bit count for each of its levels."""
@@ -63,21 +65,23 @@ class CacheGen(LayerCodec):
 
 
 def _encode(values: Tensor, top: int) -> Piece:
-    channels = values.mT.flatten(0, 1).float().cpu()
+    channels = values.mT.flatten(0, 1).float()
     peaks = channels.abs().amax(0)
     symbols = (channels * (top / peaks).nan_to_num(posinf=0) + top).round_().int()
     alphabet = 2 * top + 1
-    offsets = torch.arange(len(symbols), dtype=torch.int32)[:, None] * alphabet
-    counts = (symbols + offsets).flatten().bincount(minlength=len(symbols) * alphabet)
+    offsets = (
+        torch.arange(len(symbols), dtype=torch.int32, device=values.device)[:, None] * alphabet
+    )
+    counts = (symbols + offsets).flatten().bincount(minlength=len(symbols) * alphabet).cpu()
     tables = (counts * _LARGEST_COUNT // len(peaks)).view(-1, alphabet).numpy().astype(np.uint16)
-    stream = write_streams(list(symbols.numpy()), list(tables))
+    stream = write_streams(list(symbols.cpu().numpy()), list(tables))
     return peaks.to(values.dtype), torch.from_numpy(tables), *stream
 
 
-def _decode(piece: Cursor, top: int, layout: CacheLayout, rows: int) -> Tensor:
+def _decode(piece: Cursor, top: int, layout: CacheLayout, rows: int, device: str) -> Tensor:
     channels = layout.heads * layout.head_dim
-    peaks = piece.take(layout.torch_dtype, rows).float()
+    peaks = piece.take(layout.torch_dtype, rows).to(device).float()
     tables = piece.take(torch.uint16, channels, 2 * top + 1).numpy()
     symbols = torch.from_numpy(np.stack(read_streams(piece, [rows] * channels, list(tables))))
-    values = (symbols - top) * (peaks / top)
+    values = (symbols.to(device) - top) * (peaks / top)
     return values.view(layout.heads, layout.head_dim, rows).mT.contiguous()

@@ -25,6 +25,7 @@ class Kivi(LayerCodec):
     name = "kivi"
     fidelity = "faithful"
     needs = (Trait.EVEN_HEADS,)
+    runs_on_gpu = True
 
     bits: Annotated[int, one_of(Literal[2, 4, 8])] = 2
     residual: int = Field(default=128, gt=0, multiple_of=_GROUP)
@@ -64,11 +65,12 @@ class Kivi(LayerCodec):
         heads, rows, width = layout.heads, layout.rows[index], layout.head_dim
         if width % _GROUP:
             raise DecodeError(f"groups of {_GROUP} do not divide a head of {width}")
-        (key_rows, value_rows), dtype = self._quantized_rows(rows), layout.torch_dtype
-        keys = [self._dequantize(piece, dtype, heads, width, key_rows).mT]
-        keys.append(piece.take(dtype, heads, rows - key_rows, width))
-        values = [self._dequantize(piece, dtype, heads, value_rows, width)]
-        values.append(piece.take(dtype, heads, rows - value_rows, width))
+        key_rows, value_rows = self._quantized_rows(rows)
+        dtype, device = layout.torch_dtype, context.codec_device
+        keys = [self._dequantize(piece, dtype, device, heads, width, key_rows).mT]
+        keys.append(piece.take(dtype, heads, rows - key_rows, width).to(device).float())
+        values = [self._dequantize(piece, dtype, device, heads, value_rows, width)]
+        values.append(piece.take(dtype, heads, rows - value_rows, width).to(device).float())
         return context.layer(torch.cat(keys, 1), torch.cat(values, 1))
 
     def estimate(self, size: Size) -> Size:
@@ -88,8 +90,8 @@ class Kivi(LayerCodec):
         codes = ((groups - low) / scales).nan_to_num_(0, 0, 0).round_().clamp_(0, top)
         return pack_bits(codes.to(torch.uint8), self.bits), scales, low.to(values.dtype)
 
-    def _dequantize(self, piece: Cursor, dtype: torch.dtype, *shape: int) -> Tensor:
+    def _dequantize(self, piece: Cursor, dtype: torch.dtype, device: str, *shape: int) -> Tensor:
         groups = *shape[:-1], shape[-1] // _GROUP
-        codes = unpack_bits(piece.take(torch.uint8, *groups, _GROUP * self.bits // 8), self.bits)
-        scales, low = piece.take(dtype, 2, *groups, 1)
-        return codes.float().mul_(scales).add_(low).flatten(-2)
+        packed = piece.take(torch.uint8, *groups, _GROUP * self.bits // 8).to(device)
+        scales, low = piece.take(dtype, 2, *groups, 1).to(device)
+        return unpack_bits(packed, self.bits).float().mul_(scales).add_(low).flatten(-2)

@@ -22,6 +22,7 @@ class Pack(LayerCodec):
     name = "packed"
     wp30 = "B2"
     row_by_row = True
+    runs_on_gpu = True
 
     bits: _Bits = 4
     key_bits: _Bits | None = None
@@ -70,7 +71,8 @@ class Pack(LayerCodec):
                 raise DecodeError(f"groups of {group} do not divide a head of {width}")
             words = piece.take(torch.int32, heads, rows, width * bits // 32)
             scales, biases = piece.take(layout.torch_dtype, 2, heads, rows, width // group)
-            return Packed(words, scales, biases, bits, group)
+            device = context.device if context.attends_packed else context.codec_device
+            return Packed(words.to(device), scales.to(device), biases.to(device), bits, group)
 
         keys, values = (take(bits, group) for bits, group in self._formats())
         if context.attends_packed:

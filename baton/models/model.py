@@ -4,6 +4,7 @@ import importlib.util
 import platform
 import sys
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple, Self
 
 from baton.errors import missing_extra
@@ -76,6 +77,24 @@ class Model:
             return past
         self.checkpoint.check_fits("the text", next_position(past) + len(ids))
         return (*past, self.open([past]).prefill(ids))
+
+    def extend_and_ask(
+        self, past: Past, ids: Sequence[int], question: Sequence[int]
+    ) -> tuple[Past, bool]:
+        """`extend`, and whether the first token after the question was chosen in the same pass.
+
+        A server reads both at once, and on a GPU a short pass takes as long as one of 1,000 tokens.
+        The question's rows are then cut off, which a window or a recurrence does not allow.
+        """
+        end = next_position(past) + len(ids)
+        can_cut = self.shares_past and not self.checkpoint.architecture.carried
+        if not (ids and question and can_cut and end + len(question) <= self.checkpoint.window):
+            return self.extend(past, ids), False
+        session = SharedSession(self.backend, [past])
+        int(session.feed({0: [*ids, *question]}).argmax())
+        both = session.export()
+        text = both.with_layers(layer.sliced(slice(len(ids))) for layer in both.layers)
+        return (*past, replace(text, next_position=end)), True
 
     def prefix(self, ids: tuple[int, ...]) -> Past:
         """The rows of a prompt's fixed start. The latest few are kept."""

@@ -1,6 +1,7 @@
 """The receiving end of a hand-off: what it has before anything arrives."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 
 from baton.fitting.artefact import Artefact
 from baton.models.model import Model
@@ -28,10 +29,12 @@ class ReceiverState:
         self.prefix = model.prefix(tuple(self.prompt.prefix))
         warm_up(self.artefacts.values(), model)
 
-    def read(self, segments: Sequence[Segment]) -> Prefill:
-        """The prompt's prefix, extended by each segment in turn."""
+    def read(self, segments: Sequence[Segment], question: str | None = None) -> Prefill:
+        """The prompt's prefix, extended by each segment in turn. The last may ask the question."""
         prefill = Prefill(self.prefix, text_tokens=len(self.prompt.prefix))
-        for segment in segments:
+        for number, segment in enumerate(segments, 1):
+            if question is not None and number == len(segments):
+                prefill = replace(prefill, asking=tuple(self.question_ids(prefill, question)))
             prefill = segment.extend(prefill, self)
         return prefill
 
@@ -45,4 +48,6 @@ def warm_up(artefacts: Iterable[Artefact], model: Model) -> None:
     for artefact in artefacts:
         step = known_steps().get(artefact.kind)
         if step and issubclass(step, FittedStep):
-            step.warm_up(artefact, model.backend.cache_device)
+            backend = model.backend
+            device = backend.codec_device if step.runs_on_gpu else backend.cache_device
+            step.warm_up(artefact, device)

@@ -114,6 +114,8 @@ class Step(Record):
     """Whether a conversation that it is given is still one afterwards."""
     sources_needed: ClassVar[int] = 1
     """How many of the task's documents it must find in `context.sources`."""
+    runs_on_gpu: ClassVar[bool] = False
+    """Whether a codec computes on the back end's `codec_device`, even if the cache is elsewhere."""
     is_hand_off: ClassVar[bool] = True
     """False for a control that hands the source to nobody, and so cannot win a verdict."""
 

@@ -41,8 +41,9 @@ class Text(Record, Segment):
         with receiver.model.backend.clock.paused():
             receiver.prompt.check_fits(self)
         ids = receiver.prompt.tokenize(self).ids
-        past = receiver.model.extend(prefill.past, ids)
-        return replace(prefill, past=past, text_tokens=prefill.text_tokens + len(ids))
+        past, was_asked = receiver.model.extend_and_ask(prefill.past, ids, prefill.asking)
+        tokens, asked_after = prefill.text_tokens + len(ids), past if was_asked else None
+        return replace(prefill, past=past, text_tokens=tokens, asked_after=asked_after)
 
 
 class Turn(NamedTuple):

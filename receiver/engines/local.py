@@ -1,5 +1,6 @@
 """Baton's own engine: the model's weights in this process, on torch or MLX."""
 
+from dataclasses import replace
 from pathlib import Path
 
 from baton.fitting.artefact import Artefact
@@ -54,8 +55,13 @@ class LocalEngine(Engine):
         clock = self._model.backend.clock
         began, left_out = clock.now(), clock.warm_up_s
         with clock.timing(timed):
-            queued = self._queued(asked)
-            if timed:
+            if self._prefilled is None or self._prefilled[0] != asked.segments:
+                prefill = self.state.read(asked.segments, asked.question if timed else None)
+                self._prefilled = asked.segments, replace(prefill, asked_after=None)
+            else:
+                prefill = self._prefilled[1]
+            queued = self._queued(asked, prefill)
+            if timed and prefill.asked_after is not prefill.past:
                 int(self._model.open([queued.past]).feed({0: queued.prompt}).argmax())
             self._queue.add(queued)
         return Enqueued(
@@ -76,11 +82,8 @@ class LocalEngine(Engine):
         """The back end's peak."""
         return self._model.backend.peak_memory_bytes()
 
-    def _queued(self, asked: Asked) -> QueuedQuestion:
+    def _queued(self, asked: Asked, prefill: Prefill) -> QueuedQuestion:
         state = self.state
-        if self._prefilled is None or self._prefilled[0] != asked.segments:
-            self._prefilled = asked.segments, state.read(asked.segments)
-        prefill = self._prefilled[1]
         prompt = state.question_ids(prefill, asked.question)
         needed = next_position(prefill.past) + len(prompt) + state.answer_tokens
         self._model.checkpoint.check_fits("the text with its question and answer", needed)

@@ -7,7 +7,7 @@ from transformers.models.gemma3.modeling_gemma3 import Gemma3Attention
 from transformers.models.llama.modeling_llama import LlamaAttention
 
 from baton.models.model import Model
-from tests.support.logits import NATIVE, TEXT, assert_close
+from tests.support.logits import NATIVE, TEXT, assert_close, logits_after
 from tests.support.models import spec
 
 
@@ -34,7 +34,16 @@ def test_the_first_method_is_not_charged_for_new_shapes(run, checkpoint, layer_r
     layers = settings.get("num_hidden_layers", 3)
     done = run(["zstd", "text", "gzip"], model=checkpoint(**settings))
     times = [(first.receiver_s, first.wall_s) for first in done.events("first_token")]
-    assert times == [(2 * layers, 2 * layers)] * 3
+    passes = 2 if settings else 1  # Only plain rows let the question share the text's pass.
+    assert times == [(passes * layers, passes * layers)] * 3
+
+
+def test_a_question_that_shared_the_pass_of_a_text_leaves_no_rows(tiny, backend):
+    model = Model.load(spec(tiny, backend))
+    prefix = model.extend((), TEXT[:5])
+    past, was_asked = model.extend_and_ask(prefix, TEXT[5:], [7, 8, 9])
+    assert was_asked
+    assert_close(logits_after(model, past), logits_after(model, model.extend(prefix, TEXT[5:])))
 
 
 def test_the_sender_is_not_charged_for_new_shapes(run, layer_runs):

@@ -48,5 +48,7 @@ def _stand_in(layers):
         architecture=Architecture((), Shape(layers, 2, 64)),
         check_cache_fits=lambda *_: None,
     )
-    backend = SimpleNamespace(dtype=torch.float32, cache_device="cpu", attends_packed=False)
+    backend = SimpleNamespace(
+        dtype=torch.float32, cache_device="cpu", codec_device="cpu", attends_packed=False
+    )
     return SimpleNamespace(checkpoint=checkpoint, backend=backend)

@@ -25,6 +25,7 @@ from baton.methods.transform.stream import (
     Cap,
     block_spans,
     encode_blocks,
+    rehearse,
 )
 from baton.methods.transform.windows import LEAST_TOKENS
 from baton.models.checkpoint import check_fingerprint
@@ -43,6 +44,7 @@ class Transform(Codec, FittedStep):
     name = "transform"
     needs = (Trait.SAME_TOKENS,)
     fitted_on = ("receiver",)
+    runs_on_gpu = True
 
     bytes_per_token: PositiveInt | None = None
     """A hard cap, framing included. Without it the codec spends what `error` takes."""
@@ -72,8 +74,10 @@ class Transform(Codec, FittedStep):
 
     @classmethod
     def warm_up(cls, artefact: Artefact, device: str) -> None:
-        """Put the basis on the device."""
-        load_basis(artefact, device)
+        """Put the basis on the device. A GPU also loads its kernels when they are first used."""
+        basis = load_basis(artefact, device)
+        if device != "cpu":
+            rehearse(basis)
 
     def apply(self, cache: Cache, context: StepContext) -> Payload:
         """Another model's cache is refused here, since the basis may not even have its shape."""
@@ -130,4 +134,4 @@ class Transform(Codec, FittedStep):
 
     def _basis(self, layout: CacheLayout, context: CodecContext) -> Basis:
         digest = str(layout.settings.get("artefact"))
-        return load_basis(find_artefact(context.artefacts, digest, self.name), context.device)
+        return load_basis(find_artefact(context.artefacts, digest, self.name), context.codec_device)

@@ -18,8 +18,8 @@ class Basis(ABC):
     """An artefact, on a device and in the dtype that is fastest there.
 
     A *vector* is one head's key or value in one layer. *Rows* are all of a token's vectors, centred
-    and weighted, as [channels, tokens]. Coefficients are [tokens, components], and since they are
-    few they are always worked on in float32 on the CPU.
+    and weighted, as [channels, tokens]. Coefficients are [tokens, components], in float32 on the
+    `coefficient_device`.
     """
 
     aim: float
@@ -31,15 +31,18 @@ class Basis(ABC):
 
     def __init__(self, tensors: Mapping[str, Tensor], device: str) -> None:
         self._device, self._dtype = device, native_dtype(device)
+        # Coefficients take many shapes, and on Apple's GPUs torch compiles a graph for each.
+        self.coefficient_device = "cpu" if device.startswith("mps") else device
         self._mean = tensors["mean"].to(device)  # Some models' is too large for 16 bits.
         self._weights = tensors["weights"].to(device, self._dtype)
         self._inverse_weights = tensors["weights"].float().inverse().to(self._weights)
         self.channels = self._mean.numel()
-        self.deviations, self.importance = tensors["deviations"], tensors["importance"]
+        self.deviations = tensors["deviations"].to(self.coefficient_device)
+        self.importance = tensors["importance"].to(self.coefficient_device)
 
     def weigh(self, vectors: Tensor) -> Tensor:
         """From [vectors, tokens, head_dim] to rows."""
-        return weigh(vectors, self._mean, self._weights)
+        return weigh(vectors.to(self._device), self._mean, self._weights)
 
     def unweigh(self, rows: Tensor, dtype: torch.dtype) -> Tensor:
         """The inverse of `weigh`."""
@@ -53,6 +56,9 @@ class Basis(ABC):
     @abstractmethod
     def synthesise(self, coefficients: Tensor) -> Tensor:
         """The rows that any number of leading coefficients stand for."""
+
+    def _by_token(self, components: Tensor) -> Tensor:
+        return components.T.contiguous().to(self.coefficient_device).float()
 
 
 class StagedBasis(Basis):
@@ -72,7 +78,7 @@ class StagedBasis(Basis):
 
     def project(self, rows: Tensor, width: int) -> Tensor:
         """Only as much of each rotation is applied as the width needs."""
-        return _by_token(self._cascades[width].apply(rows))
+        return self._by_token(self._cascades[width].apply(rows))
 
     def synthesise(self, coefficients: Tensor) -> Tensor:
         """Through the narrowest cascade that holds them."""
@@ -94,8 +100,8 @@ class FlatBasis(Basis):
         """The components, and at the full width the remainder after them."""
         components = self._components @ rows
         if width == len(components):
-            return _by_token(components)
-        return _by_token(torch.cat([components, rows - self._components.T @ components]))
+            return self._by_token(components)
+        return self._by_token(torch.cat([components, rows - self._components.T @ components]))
 
     def synthesise(self, coefficients: Tensor) -> Tensor:
         """Columns past the last component are the remainder."""
@@ -116,7 +122,3 @@ def weigh(vectors: Tensor, mean: Tensor, weights: Tensor) -> Tensor:
     """Rows in which an error costs the same in every direction."""
     centred = (vectors - mean.to(vectors.dtype)).to(weights.dtype)
     return (weights.mT @ centred.mT).flatten(0, 1)
-
-
-def _by_token(components: Tensor) -> Tensor:
-    return components.T.contiguous().to("cpu", torch.float32)

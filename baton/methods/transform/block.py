@@ -61,12 +61,14 @@ class Preface(Record):
 class Spread:
     """The linear map between a block's tokens and its coded rows: the tokens, then the means."""
 
-    def __init__(self, gain_levels: Tensor) -> None:
+    def __init__(self, gain_levels: Tensor, device: torch.device) -> None:
+        """The levels are on the CPU, and the tokens will be on `device`."""
         gains = 2 ** (gain_levels[:, None] / GAIN_UNITS)
-        self._runs = torch.arange(len(gains)) // RUN_TOKENS
-        shares = functional.one_hot(self._runs).T * gains.T.square()
-        self._averaging = shares / shares.sum(1, keepdim=True)
-        self._gains = torch.cat([gains, _MEAN_GAIN * shares.sum(1, keepdim=True).sqrt()])
+        runs = torch.arange(len(gains)) // RUN_TOKENS
+        shares = functional.one_hot(runs).T * gains.T.square()
+        totals = shares.sum(1, keepdim=True)
+        self._runs, self._averaging = runs.to(device), (shares / totals).to(device)
+        self._gains = torch.cat([gains, _MEAN_GAIN * totals.sqrt()]).to(device)
         self._tokens = len(gains)
 
     def apply(self, tokens: Tensor) -> Tensor:
@@ -121,21 +123,22 @@ class CodedBlock:
 
     def coefficients(self, history: History, start: int) -> Tensor:
         """What the block stands for, [tokens, components in use]. It is added to the history."""
-        spread = Spread(torch.tensor(self.preface.gains))
-        decoded = spread.undo(self.codes.steps().mul_(step_size(self.preface.step)))
+        device = history.rows.device
+        spread = Spread(torch.tensor(self.preface.gains), device)
+        decoded = spread.undo(self.codes.steps(device).mul_(step_size(self.preface.step)))
         if decoded.shape[1] < history.width:
             decoded = functional.pad(decoded, (0, history.width - decoded.shape[1]))
         history.forget(start, start + len(decoded))
-        references = _unpack_references(self.preface.references, len(decoded))
+        references = _unpack_references(self.preface.references, len(decoded)).to(device)
         for offset in range(0, len(decoded), RUN_TOKENS):
             run = decoded[offset : offset + RUN_TOKENS, : history.width]
             run += history.predict(references[offset : offset + RUN_TOKENS])
             history.remember(start + offset, run)
         return decoded
 
-    def sink_coefficients(self) -> Tensor:
+    def sink_coefficients(self, device: str) -> Tensor:
         """[sinks, components in use], which take the place of those tokens' own."""
-        return self.sink_codes.steps().mul_(step_size(self.preface.sinks.step))
+        return self.sink_codes.steps(device).mul_(step_size(self.preface.sinks.step))
 
 
 def step_size(step: int) -> float:
@@ -145,7 +148,7 @@ def step_size(step: int) -> float:
 
 def pack_references(references: Tensor) -> bytes:
     """A preface's `references`, from [tokens, REFERENCES]."""
-    return references.numpy().astype(_REFERENCE).tobytes() if references.any() else b""
+    return references.cpu().numpy().astype(_REFERENCE).tobytes() if references.any() else b""
 
 
 def _unpack_references(data: bytes, tokens: int) -> Tensor:

@@ -55,7 +55,8 @@ def rounded(steps: Tensor) -> Tensor:
     """Codes, as floats, for coefficients in units of the quantizer's step."""
     cells = steps.unflatten(1, (-1, BAND))
     levels = _levels(*_fit_levels(_energies(cells)))
-    magnitudes = cells.abs().add_(torch.from_numpy(_ROUNDING)[levels, None]).trunc_()
+    rounding = torch.from_numpy(_ROUNDING).to(steps.device)
+    magnitudes = cells.abs().add_(rounding[levels, None]).trunc_()
     return magnitudes.copysign_(cells).flatten(1)
 
 
@@ -84,7 +85,7 @@ class Quantized:
         layout = Layout.model_construct(
             bands=tuple(bands.tolist()),
             tokens=tuple(tokens.tolist()),
-            counts=tuple(map(_coarse_counts, counts.numpy())),
+            counts=tuple(map(_coarse_counts, counts.cpu().numpy())),
         )
         return cls(layout, integers.flatten(1))
 
@@ -98,20 +99,21 @@ class Quantized:
         """The number of components, as far as the last band in use."""
         return self.codes.shape[1]
 
-    def steps(self) -> Tensor:
+    def steps(self, device: torch.device | str = "cpu") -> Tensor:
         """The coefficients that the codes stand for."""
         if not self.layout.shifts:
-            return self.codes.float()
+            return self.codes.to(device).float()
         shifts = torch.tensor(self.layout.shifts)[_cell_levels(self.layout), None] / _SHIFT_UNITS
-        cells = self.codes.unflatten(1, (-1, BAND)).float()
-        return cells.addcmul_(cells.sign(), shifts).flatten(1)
+        cells = self.codes.to(device).unflatten(1, (-1, BAND)).float()
+        return cells.addcmul_(cells.sign(), shifts.to(device)).flatten(1)
 
     def write(self) -> Piece:
         """The bitstream, level by level."""
         if not self.layout.bands:
             return ()
         order, sizes = _by_level(self.layout)
-        runs = np.split(self.codes.numpy().reshape(-1, BAND)[order].ravel(), np.cumsum(sizes)[:-1])
+        cells = self.codes.cpu().numpy().reshape(-1, BAND)
+        runs = np.split(cells.take(order, axis=0).ravel(), np.cumsum(sizes)[:-1])
         tables = list(map(_table, self.layout.counts))
         return write_streams(
             [run + len(t) // 2 for run, t in zip(runs, tables, strict=True)], tables

@@ -62,7 +62,7 @@ class BlockEncoder:
     def __init__(self, tokens: Tokens, basis: Basis, history: History) -> None:
         rows, self._sinks, self._at, self._start, self._end = tokens
         self._rows, self._basis, self._history = rows, basis, history
-        self._energies = rows.square().sum(0, dtype=torch.float32).cpu()
+        self._energies = rows.square().sum(0, dtype=torch.float32).to(basis.coefficient_device)
         longest = float(self._energies.max().sqrt())
         self.finest = math.ceil(STEP_UNITS * math.log2(longest / _LARGEST_CODE + 1e-8))
         self.width = 0
@@ -73,13 +73,15 @@ class BlockEncoder:
         basis, self.width = self._basis, width
         self._coefficients = basis.project(self._rows, width)
         features = token_features(self._coefficients, basis.deviations, self._at, self._end)
-        self._levels = gain_levels(features, basis.importance)
+        self._levels = gain_levels(features, basis.importance).cpu()
         self._levels[self._sinks] = LEAST_GAIN  # They are sent again, and must not sway a mean.
-        shares = 4 ** (self._levels / GAIN_UNITS) / len(self._levels)
-        self._variances = (shares @ self._coefficients.square()).view(-1, BAND).mean(1)
+        shares = (4 ** (self._levels / GAIN_UNITS) / len(self._levels)).to(self._energies)
+        self._variances = (shares @ self._coefficients.square()).view(-1, BAND).mean(1).cpu()
         self._left = 0.0
         if width < basis.widths[-1]:
-            self._left = max(float(shares @ self._energies - BAND * self._variances.sum()), 0)
+            self._left = max(
+                float((shares @ self._energies).cpu() - BAND * self._variances.sum()), 0
+            )
 
     def code(self, step: int) -> Attempt:
         """Predict, quantize and remember each run in turn, as the decoder will."""
@@ -90,7 +92,8 @@ class BlockEncoder:
         references, codes, decoded, error = [], [], [], 0.0
         for offset in range(0, len(self._at), RUN_TOKENS):
             run, start = slice(offset, offset + RUN_TOKENS), self._start + offset
-            residual, spread = self._coefficients[run, :width].clone(), Spread(self._levels[run])
+            residual = self._coefficients[run, :width].clone()
+            spread = Spread(self._levels[run], residual.device)
             references.append(choose_references(history, start, residual, scales))
             predicted = history.predict(references[-1])
             residual[:, : history.width] -= predicted

@@ -24,17 +24,17 @@ _RIDGE = 0.02
 class History:
     """The latest tokens as the decoder has them, each less the mean of its run, in a ring."""
 
-    def __init__(self, tokens: int, width: int) -> None:
+    def __init__(self, tokens: int, width: int, device: str = "cpu") -> None:
         self.width = width
-        self.rows = torch.zeros(min(tokens, _SLOTS), width)
+        self.rows = torch.zeros(min(tokens, _SLOTS), width, device=device)
 
     def forget(self, start: int, end: int) -> None:
         """Clear the slots that a block is about to take, which the encoder may have tried out."""
-        self.rows[_slots(start, end - start)] = 0
+        self.rows.index_fill_(0, self._slots(start, end - start), 0)
 
     def remember(self, start: int, decoded: Tensor) -> None:
         """Keep a run of tokens."""
-        self.rows[_slots(start, len(decoded))] = decoded - decoded.mean(0)
+        self.rows.index_copy_(0, self._slots(start, len(decoded)), decoded - decoded.mean(0))
 
     def predict(self, references: Tensor) -> Tensor:
         """[tokens, width], from [tokens, REFERENCES]."""
@@ -43,6 +43,9 @@ class History:
         weights = levels * _WEIGHT_STEP
         return functional.embedding_bag(slots, self.rows, mode="sum", per_sample_weights=weights)
 
+    def _slots(self, start: int, count: int) -> Tensor:
+        return torch.arange(start, start + count, device=self.rows.device) % _SLOTS
+
 
 def choose_references(history: History, start: int, run: Tensor, scales: Tensor) -> Tensor:
     """For the tokens of a run, the references that save most bits, or zeros where none pay.
@@ -50,7 +53,7 @@ def choose_references(history: History, start: int, run: Tensor, scales: Tensor)
     After `scales`, which whiten the components, squared error is about twice the cost in nats.
     """
     if start < _CANDIDATES:
-        return torch.zeros(len(run), REFERENCES, dtype=torch.long)
+        return run.new_zeros(len(run), REFERENCES, dtype=torch.long)
     compared = min(_COMPARED_COMPONENTS, history.width)
     scales = scales[:compared]
     earlier = history.rows[:start, :compared] * scales
@@ -71,9 +74,5 @@ def _least_squares(candidates: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]
     """Each token's weights for its [candidates, components], and the squared error they save."""
     gram, cross = candidates @ candidates.mT, (candidates @ targets[..., None])[..., 0]
     gram.diagonal(dim1=1, dim2=2).mul_(1 + _RIDGE).add_(1e-3)
-    weights = torch.linalg.solve(gram, cross)
+    weights, _ = torch.linalg.solve_ex(gram, cross)  # `solve` would wait for a GPU, to check it.
     return weights, (weights * cross).sum(1)
-
-
-def _slots(start: int, count: int) -> Tensor:
-    return torch.arange(start, start + count) % _SLOTS

@@ -19,7 +19,7 @@ _STEP_TO_WATER = 8
 
 def first_step(deviations: Tensor, error: float) -> int:
     """About the step that gives this error on text like the calibration's, by water-filling."""
-    variances = deviations.square().flip(0)
+    variances = deviations.cpu().square().flip(0)
     errors = variances.cumsum(0) + variances * torch.arange(len(variances)).flip(0)
     level = max(float(variances[errors <= error].max()) if errors[0] <= error else 0, 1e-12)
     level = max(level, error / len(variances))

@@ -12,7 +12,7 @@ from baton.kv.rope import Rope
 from baton.kv.rows import from_head_vectors, head_vectors, positions
 from baton.lazy import torch
 from baton.methods.transform.basis import Basis
-from baton.methods.transform.block import CodedBlock, step_size
+from baton.methods.transform.block import STEP_UNITS, CodedBlock, step_size
 from baton.methods.transform.encoder import BlockEncoder, Tokens
 from baton.methods.transform.prediction import History
 from baton.methods.transform.rate import first_step, near_error, within_bytes
@@ -23,6 +23,7 @@ BLOCK_TOKENS = 256
 _SHORT_TOKENS, _LENGTH_POWER = 1024, -0.15
 # A component may be worth coding down to about this deviation, in steps, on the calibration text.
 _LEAST_DEVIATION = 0.3
+_REHEARSAL_STEP = 4 * STEP_UNITS
 
 
 class Cap(NamedTuple):
@@ -45,7 +46,7 @@ def encode_blocks(
     """Each block, at the step that meets the cap if there is one, and otherwise the error."""
     at, end_position = positions(cache).cpu(), cache.next_position
     aim = error * max(end_position / _SHORT_TOKENS, 1) ** _LENGTH_POWER
-    history = History(len(at), basis.widths[0])
+    history = History(len(at), basis.widths[0], basis.coefficient_device)
     step, spent, width = first_step(basis.deviations, aim), cap.header_bytes if cap else 0, 0
     for start, end in block_spans(len(at)):
         vectors = head_vectors(cache, rope, slice(start, end))
@@ -77,7 +78,8 @@ class BlockDecoder:
     def __init__(self, basis: Basis, rope: Rope, end_position: int, layers: list[Layer]) -> None:
         self.basis = basis
         self._rope, self._end_position, self._layers = rope, end_position, layers
-        self._history, self._filled = History(layers[0].rows, basis.widths[0]), 0
+        self._history = History(layers[0].rows, basis.widths[0], basis.coefficient_device)
+        self._filled = 0
 
     def add(self, block: CodedBlock) -> None:
         """Decode the next block's rows of every layer."""
@@ -87,16 +89,28 @@ class BlockDecoder:
                 f"a row's position, {int(at[-1]):,}, is out of range: the cache ends at "
                 f"{self._end_position:,}"
             )
-        rows = self.basis.synthesise(block.coefficients(self._history, self._filled))
+        basis, like = self.basis, self._layers[0].keys
+        rows = basis.synthesise(block.coefficients(self._history, self._filled))
         if sinks := list(block.preface.sinks.places):
-            rows[:, sinks] = self.basis.synthesise(block.sink_coefficients())
-        vectors = self.basis.unweigh(rows, self._layers[0].keys.dtype)
+            rows[:, sinks] = basis.synthesise(block.sink_coefficients(basis.coefficient_device))
+        vectors = basis.unweigh(rows, like.dtype).to(like.device)
         span = slice(self._filled, self._filled + len(at))
-        for layer, new in zip(
-            self._layers, from_head_vectors(vectors, at, self._rope), strict=True
-        ):
+        decoded = from_head_vectors(vectors, at.to(like.device), self._rope)
+        for layer, new in zip(self._layers, decoded, strict=True):
             layer.keys[:, span], layer.values[:, span] = new.keys, new.values
         self._filled = span.stop
+
+
+def rehearse(basis: Basis) -> None:
+    """Code and decode a block of noise."""
+    deviations = basis.deviations[: basis.widths[0]]
+    noise = torch.randn(BLOCK_TOKENS, len(deviations), generator=torch.Generator().manual_seed(0))
+    rows, at = basis.synthesise(noise.to(deviations) * deviations), torch.arange(BLOCK_TOKENS)
+    history = History(BLOCK_TOKENS, len(deviations), basis.coefficient_device)
+    tokens = Tokens(basis.weigh(basis.unweigh(rows, rows.dtype)), at[:0], at, 0, BLOCK_TOKENS)
+    encoder = BlockEncoder(tokens, basis, history)
+    encoder.project(len(deviations))
+    encoder.code(encoder.finest + _REHEARSAL_STEP).block.coefficients(history, 0)
 
 
 def _first_width(basis: Basis, step: int) -> int:

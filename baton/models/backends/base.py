@@ -118,6 +118,11 @@ class Backend(ABC):
         """Where the torch tensors of its caches live."""
         return "cpu"
 
+    @property
+    def codec_device(self) -> str:
+        """Where codecs compute: on the hardware that prefills, so that neither is handicapped."""
+        return self.cache_device
+
     @abstractmethod
     def run(self, forward: Pass) -> Tensor:
         """Add the tokens to their groups' rows, and return logits [wanted, vocabulary]."""

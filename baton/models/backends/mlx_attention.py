@@ -84,6 +84,8 @@ def attend(
         fusable = all(each.mask is None and isinstance(each.keys, mx.array) for each in shared)
         asking = queries[:, tokens]
         if fusable and not cap and _fuses_in_float32(asking, own.keys):
+            if layer.kind == "full" and stretch.causal:
+                own = own._replace(mask=None)
             outputs.append(_attend_fused(asking, shared, own, scale, sinks))
         else:
             outputs.append(_attend_by_parts(asking, shared, own, scale, sinks, cap))
@@ -133,7 +135,9 @@ def _attend_fused(
 ) -> Array:
     keys = mx.concatenate([rows.keys for rows in [*shared, own]], axis=1)
     values = mx.concatenate([rows.values for rows in [*shared, own]], axis=1)
-    mask = mx.pad(own.mask, [(0, 0), (keys.shape[1] - own.mask.shape[1], 0)])
+    mask = "causal"  # MLX aligns it with the last row.
+    if own.mask is not None:
+        mask = mx.pad(own.mask, [(0, 0), (keys.shape[1] - own.mask.shape[1], 0)])
     return mx.fast.scaled_dot_product_attention(
         queries[None], keys[None], values[None], scale=scale, mask=mask, sinks=sinks
     )[0]

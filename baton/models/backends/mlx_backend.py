@@ -19,7 +19,7 @@ from baton.kv.cache import Layer, NativeCache, PackedLayer, Part, carried_by
 from baton.kv.carried import Carried
 from baton.models.architecture import rope_parameters
 from baton.models.backends import mlx_models
-from baton.models.backends.base import Backend, Group, Pass
+from baton.models.backends.base import Backend, Group, Pass, Stretch
 from baton.models.backends.mlx_arrays import Array, to_mlx, to_torch
 from baton.models.backends.mlx_attention import LayerView, Quantized, Rows
 from baton.models.backends.mlx_carried import from_arrays, layers_of, to_arrays
@@ -53,13 +53,18 @@ class MlxBackend(Backend):
         backend._follow(checkpoint)
         return backend
 
+    @property
+    def codec_device(self) -> str:
+        """Apple's GPU by torch's name, if the model runs on it. Caches stay on the CPU."""
+        return "mps" if self.device == "gpu" and torch.backends.mps.is_available() else "cpu"
+
     def run(self, forward: Pass) -> Tensor:
         """Run a pass on Baton's attention."""
         model = self._attending
         picker, embedder = model.model.norm, model.model.embed_tokens
         shared = [list(map(self._import, each.group.past)) for each in forward.stretches]
         masks = [
-            mx.where(to_mlx(stretch.visible()), 0, -mx.inf).astype(self.float)
+            mx.where(_visible(stretch), 0, -mx.inf).astype(self.float)
             for stretch in forward.stretches
         ]
         offsets = mx.array(forward.positions)
@@ -73,10 +78,14 @@ class MlxBackend(Backend):
         given = forward.embeddings
         embedder.given = None if given is None else to_mlx(given).astype(self.float)[:, None]
         logits = model(mx.array(forward.ids)[:, None], cache=views)[:, 0]
-        mx.eval(logits, [[*group.rows.values(), *group.carried.values()] for group in groups])
+        state = [[*group.rows.values(), *group.carried.values()] for group in groups]
+        if not forward.wanted:  # MLX is lazy, so it stops at the last layer's keys and values.
+            mx.eval(state)
+            return torch.empty(0)
+        mx.eval(logits, state)
         if forward.trace:
             forward.trace.hidden = to_torch(picker.normed[-1, 0])
-        return to_torch(logits)[: len(forward.wanted)]
+        return to_torch(logits)
 
     def embedding_tables(self) -> tuple[Tensor, Tensor]:
         """The input and the output embeddings, as dense torch tensors."""
@@ -128,6 +137,12 @@ class MlxBackend(Backend):
         if checkpoint.config.model_type == "gemma2":  # mlx-lm leaves its windows out.
             self.layers = checkpoint.architecture.layers
 
+    def synchronize(self) -> None:
+        """Wait for MLX's queue, and for torch's if a codec may have left work there."""
+        mx.synchronize()
+        if self.codec_device == "mps":
+            torch.mps.synchronize()
+
     @cached_property
     def _attending(self) -> Any:
         return mlx_models.with_batons_attention(mlx_models.language_model(self._short_model))
@@ -151,3 +166,11 @@ class MlxBackend(Backend):
         if part not in self._imported:
             self._imported[part] = [rows(layer) for layer in part.layers]
         return self._imported[part]
+
+
+def _visible(stretch: Stretch) -> Array:
+    """A causal mask is made by MLX, which never computes it if no kernel asks for it."""
+    if not stretch.causal:
+        return to_mlx(stretch.visible())
+    rows = mx.arange(len(stretch.owners))
+    return rows[-stretch.length :, None] >= rows

@@ -1,7 +1,6 @@
 """Prompts under the templates and tokenizers of real model families, and reading the replies."""
 
 import pytest
-import torch
 
 from baton.errors import InputError
 from baton.models.chat import Chat
@@ -164,6 +163,6 @@ def test_a_quoted_answer_ends_at_the_mark_that_closes_it(plain, reply, answer, u
     writer = prompt.writer(99)
     for token in [*plain.encode(reply), plain.tokenizer.eos_token_id]:
         if writer.stop is None:
-            writer.write(torch.eye(len(plain.tokenizer))[token])
+            writer.add(token)
     assert (prompt.read(writer.tokens), writer.stop) == (answer, "end")
     assert plain.decode(writer.tokens) + unwritten == reply
