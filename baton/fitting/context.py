@@ -79,6 +79,7 @@ class FitContext:
     def read(self, model: Model, ids: Sequence[int]) -> Cache:
         """The rows of a text that follows the prefix of the receiver's prompt."""
         prefix = model.prefix(tuple(self.prompt.prefix))
+        model.checkpoint.check_cache_fits("calibration", len(self.prompt.prefix) + len(ids))
         rows = model.extend(prefix, ids)[-1]
         assert isinstance(rows, Cache)
         return replace(rows, prefix=prefix)
