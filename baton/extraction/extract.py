@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from pydantic_core import from_json
 
 from baton.extraction.facts import FIELDS, QUOTABLE, Fact, Source
+from baton.extraction.funding import affordable_chunks, usual_fact_tokens
 from baton.extraction.grammar import GrammarWriter, TokenPool, grammar_tokenizer
 from baton.extraction.served import list_facts
 from baton.memo import cached_on_first_argument
@@ -21,7 +22,6 @@ from baton.models.decoding import decode_all
 from baton.steps.chunks import in_fewest_chunks
 from baton.steps.context import StepContext
 from baton.steps.generation import Generation
-from baton.text.ranking import Ranker
 from baton.text.sentences import Span, even_spans, sentence_spans
 from baton.text.source import Text
 
@@ -45,7 +45,7 @@ _EXAMPLES = {
 }
 _FOCUS = "\n\nList first the facts that answer this question: {}"
 _LEAD = '{"facts":['
-_USUAL_FIELD_BYTES, _LONGEST_FIELD_BYTES = 16, 64
+_LONGEST_FIELD_BYTES = 64
 # Each is an alternative in the grammar. Beyond this many, neighbouring sentences share one.
 _MOST_SENTENCES = 24
 
@@ -90,11 +90,11 @@ def _extract_on_server(
 ) -> Extraction:
     focus = _FOCUS.format(question) if question else ""
     # With no grammar, a model spends tokens on white space too.
-    most = max(1, budget // (2 * _usual_fact_tokens(context.checkpoint, text)))
+    most = max(1, budget // (2 * usual_fact_tokens(context.checkpoint, text)))
     source, located, written = Source(text), list[Fact | None](), list[Generation]()
 
     def read(count: int) -> dict[str, int]:
-        chunks, counts = _affordable_chunks(text, count, most, question)
+        chunks, counts = affordable_chunks(text, count, most, question)
         located.clear()
         for start, end in chunks:
             request, limit = text[start:end].strip() + focus, budget // len(chunks)
@@ -113,13 +113,13 @@ def _extract_on_server(
 def _extract(context: StepContext, text: str, budget: int, question: str | None) -> Extraction:
     began, checkpoint = context.timer.now(), context.checkpoint
     chat = _chat(checkpoint)
-    fact_tokens = _usual_fact_tokens(checkpoint, text)
+    fact_tokens = usual_fact_tokens(checkpoint, text)
     most = max(1, round(budget / (fact_tokens * 1.25)))
     focus = checkpoint.encode(_FOCUS.format(question)) if question else []
     closing = focus + chat.reply_start(_LEAD)
 
     def prompted(count: int) -> tuple[list[Span], dict[str, int], list[list[int]]]:
-        chunks, counts = _affordable_chunks(text, count, most, question)
+        chunks, counts = affordable_chunks(text, count, most, question)
         prompts = []
         for start, end in chunks:
             chat.check_fits(chunk := Text(text=text[start:end].strip()))
@@ -146,22 +146,6 @@ def _extract(context: StepContext, text: str, budget: int, question: str | None)
     return Extraction(facts, generation, counts)
 
 
-def _affordable_chunks(
-    text: str, count: int, most: int, question: str | None
-) -> tuple[list[Span], dict[str, int]]:
-    """Of about `count` chunks, the `most` that the budget has a fact for, and counts of them.
-
-    Those are the best matches of any question, and otherwise spread evenly.
-    """
-    chunks = even_spans(text, count)
-    if (made := len(chunks)) <= most:
-        return chunks, {"chunks": made}
-    matches = Ranker([text[start:end] for start, end in chunks]).matches(question or "")
-    spread = [(2 * at + 1) * made // (2 * most) for at in range(most)]
-    chosen = sorted(list(dict.fromkeys(matches + spread))[:most])
-    return [chunks[at] for at in chosen], {"chunks": most, "unread_chunks": made - most}
-
-
 def parse_replies(
     replies: Sequence[str], sentences: Sequence[Sequence[Span]], text: str
 ) -> tuple[list[Fact], int]:
@@ -177,14 +161,6 @@ def parse_replies(
         if "value" in written
     ]
     return list(dict.fromkeys(filter(None, located))), located.count(None)
-
-
-def _usual_fact_tokens(checkpoint: Checkpoint, text: str) -> int:
-    """Some scripts take three times the tokens, and must be given room to finish a fact."""
-    skeleton = json.dumps(dict.fromkeys(FIELDS, " "), separators=(",", ":"))
-    tokens_per_byte = len(checkpoint.encode(text)) / max(len(text.encode()), 1)
-    written = len(FIELDS) * _USUAL_FIELD_BYTES * tokens_per_byte
-    return len(checkpoint.encode(skeleton)) + round(written)
 
 
 def _grammar(text: str, sentences: Sequence[Span]) -> str:

@@ -37,10 +37,12 @@ def is_trace(table: Table) -> bool:
     """Whether a JSON file's rows are no task's, but messages, or requests to the Responses API."""
     if table.path.suffix.lower() not in TRACE_SUFFIXES:
         return False
-    if "input" in table.headings and "messages" not in table.headings:
-        return all(_row(*row) for row in table.rows)
-    is_asked = bool(Columns().roles(table.headings) - {"title"})
-    return not is_asked and all(_is_message(row.fields) for row in table.rows)
+    others = Columns().roles(table.headings.keys() - {"input", "text"}) - {"title"}
+    if others:
+        return False
+    return all(
+        _row(*row) if "input" in row.fields else _is_message(row.fields) for row in table.rows
+    )
 
 
 def conversations_in(text: str, path: Path) -> list[list[Turn]]:

@@ -119,6 +119,8 @@ def _reason_against_folder(entry: os.DirEntry[str]) -> str | None:
         return "hidden"
     if entry.is_symlink():
         return "a link to a folder"
+    if is_named_as_a_secret(entry.name):
+        return "named like a secret"
     if entry.name in _MADE_BY_TOOLS or _has(entry, "pyvenv.cfg"):
         return "installed or generated"
     if _has(entry, "transcript.jsonl") and _has(entry, "sender.log"):
