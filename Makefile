@@ -1,7 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
+AS_ROOT := $(if $(filter 0,$(shell id -u)),,sudo)
 
-.PHONY: install demo test lint llama-server
+.PHONY: install demo test lint llama-server chromium
 
 install: .venv/.installed
 
@@ -15,6 +16,10 @@ llama-server: .llama.cpp/bin/llama-server
 
 .llama.cpp/bin/llama-server:
 	micromamba create --yes --quiet --prefix ./.llama.cpp --override-channels --channel conda-forge llama.cpp
+
+# Tests of the report's page are skipped without a chromium on PATH. This installs Debian's.
+chromium:
+	command -v chromium || { $(AS_ROOT) apt-get update -qq && $(AS_ROOT) apt-get install -qq -y chromium; }
 
 demo: install
 	$(BIN)/python -m channel.run scenarios/a6.yaml

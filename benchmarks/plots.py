@@ -1,23 +1,69 @@
-"""The manual's table and plots, from a run of one of studies/."""
+"""The manual's table and plots, from a run of one of studies/. It needs the `plots` extra."""
 
 import argparse
 from pathlib import Path
 from typing import Any
 
 import altair as alt
+import numpy as np
 
+from baton.labels import parse_label
 from baton.study.record.results import MethodResult, bytes_per_question
-from baton.study.report.charts import quality_by_time
 from baton.study.report.verdict import Assessment
 from baton.study.timeline import Conditions
 from baton.study.units import format_bytes, format_seconds
 from channel import api
 
 CODECS = ("packed", "kivi", "cachegen", "transform")
+SIZE = {"width": 560, "height": 340}
+LOG = alt.Scale(type="log", nice=False, padding=20)
 
 
 def save(chart: Any, path: Path) -> None:
     chart.save(path, scale_factor=1.5)
+
+
+def quality_by_time(assessment: Assessment) -> Any:
+    decision, metric = assessment.decision, assessment.metric
+    rows = [
+        {
+            "method": each.method,
+            "steps": "+".join(step.name for step in parse_label(each.method)),
+            "seconds": decision.time(each.method).mean,
+            **each.intervals[metric].model_dump(),
+        }
+        for each in assessment.compared
+        if each.method in decision.sample.compared
+    ]
+    base = alt.Chart({"values": rows}, **SIZE).encode(
+        alt.X("seconds:Q", title="seconds to the first token", scale=LOG)
+    )
+    legend = alt.Legend(labelLimit=360, symbolLimit=60, offset=50)
+    points = base.encode(alt.Color("method:N", title=None, legend=legend).scale(scheme="tableau20"))
+    score = alt.Y("mean:Q", title=metric)
+    intervals = points.mark_rule(opacity=0.5).encode(alt.Y("low:Q"), alt.Y2("high:Q"))
+    names = base.mark_text(align="left", dx=8, angle=320, fontSize=10).encode(score, text="steps:N")
+    return points.mark_point(filled=True, size=90, opacity=1).encode(score) + intervals + names
+
+
+def time_by_bandwidth(assessment: Assessment) -> Any:
+    sample, rates = assessment.decision.sample, np.logspace(4, 11, 29)
+    links = assessment.given.at(rates)
+    rows = [
+        {"method": method, "rate": rate, "seconds": float(np.median(times))}
+        for method in sample.hand_offs
+        for rate, times in zip(rates, sample.first_token_times(method, links), strict=True)
+    ]
+    axis = alt.Axis(labelExpr="format(datum.value, '~s') + 'bit/s'", values=rates[::4].tolist())
+    return (
+        alt.Chart({"values": rows}, **SIZE)
+        .mark_line()
+        .encode(
+            alt.X("rate:Q", title="bandwidth", scale=LOG, axis=axis),
+            alt.Y("seconds:Q", title="seconds to the first token", scale=LOG),
+            alt.Color("method:N", title=None),
+        )
+    )
 
 
 def rate_and_fidelity(results: list[MethodResult]) -> Any:
@@ -30,11 +76,10 @@ def rate_and_fidelity(results: list[MethodResult]) -> Any:
         for each in results
         if (name := each.method.partition("(")[0]) in CODECS
     ]
-    log = alt.Scale(type="log", nice=False, padding=20)
-    base = alt.Chart({"values": rows}, width=560, height=340).encode(
-        alt.X("bytes:Q", title="bytes for each token", scale=log), alt.Color("codec:N", title=None)
+    base = alt.Chart({"values": rows}, **SIZE).encode(
+        alt.X("bytes:Q", title="bytes for each token", scale=LOG), alt.Color("codec:N", title=None)
     )
-    kl = alt.Y("mean:Q", title="KL from the full text, nats", scale=log)
+    kl = alt.Y("mean:Q", title="KL from the full text, nats", scale=LOG)
     intervals = base.mark_rule(opacity=0.5).encode(alt.Y("low:Q"), alt.Y2("high:Q"))
     return base.mark_line(point=alt.OverlayMarkDef(size=80)).encode(kl) + intervals
 
@@ -72,7 +117,7 @@ def main() -> None:
     assessment = Assessment(ledger, link, Conditions.on(link), "contains", 0.9)
     print(*map(table_row, assessment.results), *assessment.verdict().sentences, sep="\n")
     if options.quality:
-        save(quality_by_time(assessment, [link.bandwidth]), options.quality)
+        save(quality_by_time(assessment), options.quality)
     if options.fidelity:
         save(rate_and_fidelity(assessment.results), options.fidelity)
 

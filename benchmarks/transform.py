@@ -5,11 +5,10 @@ from itertools import islice
 from pathlib import Path
 
 from baton.study.link import Link
-from baton.study.report.charts import time_by_bandwidth
 from baton.study.report.verdict import Assessment
 from baton.study.timeline import Conditions
 from benchmarks.common import arguments, long_documents, scenario_file
-from benchmarks.plots import save
+from benchmarks.plots import save, time_by_bandwidth
 from benchmarks.texts import identifiers
 from channel import api
 

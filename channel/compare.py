@@ -9,7 +9,8 @@ from baton.study.comparison import Comparison, compare_runs
 from baton.study.report.sample import Quality
 from baton.study.timeline import CASES, Case
 from channel.command import JsonOption, application, print_json
-from channel.options import LINK_HELP, parse_link, parse_share
+from channel.options import LINK_HELP, NoTextOption, parse_link, parse_share
+from channel.reporting import write_comparison
 from channel.tui.comparison import methods_table, runs_table
 from channel.tui.safe import output_console, say, say_paragraph
 
@@ -28,15 +29,18 @@ def compare(
     min_quality: Annotated[
         str, typer.Option(metavar="SHARE", help="The share of text's score to keep.")
     ] = "90%",
+    no_text: NoTextOption = False,
     as_json: JsonOption = False,
 ) -> None:
-    """Set runs side by side, paired where they share questions."""
+    """Set runs side by side, paired where they share questions, and write a page of them."""
     chosen = None if link is None else parse_link(link)
-    comparison = compare_runs(runs, chosen, case, metric, parse_share(min_quality))
+    share = parse_share(min_quality)
+    comparison = compare_runs(runs, chosen, case, metric, share)
     if as_json:
         print_json(comparison.model_dump())
     else:
         _print_comparison(comparison)
+    write_comparison(runs, comparison, share, as_json, with_text=not no_text)
 
 
 def _print_comparison(comparison: Comparison) -> None:

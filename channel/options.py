@@ -1,13 +1,19 @@
 """Options that several commands take, from what was typed to their values."""
 
 import math
+from typing import Annotated
 
+import typer
 from pydantic import ValidationError
 
 from baton.errors import InputError
 from baton.study.link import NAMED_LINKS, Link
 
 LINK_HELP = f"One of {', '.join(NAMED_LINKS)}; or a rate and a round trip, as in '10 Mbit/s, 40ms'."
+
+NoTextOption = Annotated[
+    bool, typer.Option("--no-text", help="Leave documents, questions and answers out of the page.")
+]
 
 
 def link_settings(text: str) -> str | dict[str, str]:

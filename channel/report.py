@@ -7,7 +7,7 @@ from typing import Annotated, Any
 import typer
 from pydantic import ValidationError
 
-from baton.errors import BatonError, InputError
+from baton.errors import InputError
 from baton.study.link import NAMED_LINKS, Link
 from baton.study.record.results import recorded_rows
 from baton.study.report.export import write_csv
@@ -15,6 +15,7 @@ from baton.study.report.sample import Quality
 from baton.study.report.verdict import Assessment
 from baton.study.timeline import Case, Conditions
 from channel.command import JsonOption, RunArgument, application, print_results
+from channel.options import NoTextOption, parse_share
 from channel.reporting import (
     RunWithAnswers,
     print_details,
@@ -22,7 +23,6 @@ from channel.reporting import (
     report_fields,
     write_page,
 )
-from channel.tui.safe import say
 
 
 def _option(about: str, metavar: str | None = None) -> Any:
@@ -44,12 +44,13 @@ def report(
     metric: Annotated[Quality, _option("`score` falls back on `agreement`.")] = "score",
     min_quality: Annotated[str, _option("The share of text's score to keep.", "SHARE")] = "90%",
     csv: Annotated[Path | None, _option("Also write every answer's row here.", "FILE")] = None,
+    no_text: NoTextOption = False,
     as_json: JsonOption = False,
 ) -> None:
     """Write RUN/report.html, and print the verdict for the run's link or another."""
     if not all(0 < speed < math.inf for speed in (sender_speed, receiver_speed)):
         raise InputError("--sender-speed and --receiver-speed must be more than 0")
-    share, recorded = _share(min_quality), RunWithAnswers.read(run)
+    share, recorded = parse_share(min_quality), RunWithAnswers.read(run)
     changes = {
         "bandwidth": bandwidth,
         "bandwidth_up": bandwidth_up,
@@ -62,29 +63,14 @@ def report(
     given = Conditions.on(chosen, case, sender_speed, receiver_speed)
     assessment = Assessment(recorded.ledger, chosen, given, metric, share)
     if csv:
-        write_csv(recorded_rows(run), csv)
+        write_csv(recorded_rows(run), csv, with_text=not no_text)
     if as_json:
         print_results(run, assessment.results, as_json, **report_fields(assessment))
     else:
         print_results(run, assessment.results, as_json)
         print_recommendation(assessment)
         print_details(assessment)
-    try:
-        write_page(recorded, assessment, as_json)
-    except BatonError as error:
-        if not as_json:
-            raise
-        say(str(error), "yellow", stderr=True)
-
-
-def _share(text: str) -> float:
-    try:
-        share = float(text[:-1]) / 100 if text.endswith("%") else float(text)
-    except ValueError:
-        share = math.nan
-    if not 0 <= share <= 1:
-        raise InputError(f"--min-quality is {text}: expected a share, as in 90% or 0.9")
-    return share
+    write_page(recorded, assessment, as_json, with_text=not no_text)
 
 
 def _link(recorded: Link, name: str | None, changes: dict[str, Any]) -> Link:

@@ -1,5 +1,6 @@
 """A run's recommendation in the terminal, as JSON and as a page, for every command that ends so."""
 
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,14 +9,22 @@ from typing import Any, Self
 from baton.errors import BatonError, InputError
 from baton.handoff.usage import usage_of
 from baton.labels import parse_label
+from baton.study.comparison import Comparison
 from baton.study.record.events import MethodInfo
 from baton.study.record.ledger import Ledger
 from baton.study.record.transcript import find_transcript, read_events
-from baton.study.report.answers import collect_answers
+from baton.study.report.page.answers import Answers
+from baton.study.report.page.render import render_page
+from baton.study.report.page.run import PageRun
 from baton.study.report.recommendation import recommend
 from baton.study.report.verdict import Assessment
+from baton.study.timeline import Conditions
 from baton.study.units import format_bytes
 from channel.tui.safe import say, say_paragraph
+
+_HOLDS_TEXT = (
+    "It holds the text of your documents, questions and answers. `--no-text` leaves them out."
+)
 
 
 @dataclass(frozen=True)
@@ -24,13 +33,13 @@ class RunWithAnswers:
 
     path: Path
     ledger: Ledger
-    answers: list[dict[str, Any]]
+    answers: Answers
 
     @classmethod
     def read(cls, run: Path) -> Self:
         """The run in this folder or transcript."""
         ledger = Ledger()
-        answers = collect_answers(ledger.follow(read_events(run)))
+        answers = Answers(ledger.follow(read_events(run)))
         methods = tuple(map(_with_usage, ledger.start.methods))
         ledger.start = ledger.start.model_copy(update={"methods": methods})
         return cls(run, ledger, answers)
@@ -87,16 +96,41 @@ def print_details(assessment: Assessment) -> None:
         say_paragraph(f"Peak memory: {listed}.", "dim")
 
 
-def write_page(run: RunWithAnswers, assessment: Assessment, as_json: bool = False) -> Path:
-    """Write the run's report.html, and say so: on standard error, if the output is JSON."""
-    from baton.study.report.page import render_page
-
+def write_page(
+    run: RunWithAnswers, assessment: Assessment, as_json: bool = False, with_text: bool = True
+) -> Path:
+    """Write the run's report.html, and say where it is and what it holds."""
     page = find_transcript(run.path).with_name("report.html")
+    html = render_page([PageRun(run.path, assessment, run.answers)], with_text=with_text)
+    return _save(html, page, as_json, with_text)
+
+
+def write_comparison(
+    folders: Sequence[Path], comparison: Comparison, share: float, as_json: bool, with_text: bool
+) -> Path:
+    """Write the same page for several runs, as comparison.html in the first one's folder."""
+    link, runs = comparison.link, []
+    given = Conditions.on(link, comparison.case)
+    for run in map(RunWithAnswers.read, folders):
+        assessment = Assessment(run.ledger, link, given, comparison.metric, share)
+        runs.append(PageRun(run.path, assessment, run.answers))
+    page = find_transcript(folders[0]).with_name("comparison.html")
+    return _save(render_page(runs, comparison, with_text=with_text), page, as_json, with_text)
+
+
+def _save(html: str, page: Path, as_json: bool, with_text: bool) -> Path:
+    """With JSON the page is an extra: what is said of it goes to standard error, even a failure."""
     try:
-        page.write_text(render_page(assessment, assessment.verdict(), run.answers), "utf-8")
+        page.write_text(html, encoding="utf-8", errors="backslashreplace")
     except OSError as error:
-        raise BatonError(f"{page} cannot be written: {error.strerror}") from error
+        fault = f"{page} cannot be written: {error.strerror}"
+        if not as_json:
+            raise BatonError(fault) from error
+        say(fault, "yellow", stderr=True)
+        return page
     say(f"The report is {page}", stderr=as_json)
+    if with_text:
+        say_paragraph(_HOLDS_TEXT, "yellow", stderr=as_json)
     return page
 
 

@@ -118,7 +118,7 @@ def test_the_cost_is_the_servers_own_bill_and_the_cheapest_is_named(served, serv
     assert sum(each.cost for each in results) == pytest.approx((2 * read + 10 * written) / 1e6)
     verdict = api.load(done.folder).verdict()
     assert verdict.cheapest == "retrieve(budget=10)"
-    assert "The cheapest method that reaches the share is retrieve" in verdict.sentences[0]
+    assert "The cheapest method that reaches the bar is retrieve" in verdict.sentences[0]
     assert CliRunner().invoke(main, ["report", str(done.folder)]).exit_code == 0
 
 

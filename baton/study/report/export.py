@@ -11,14 +11,16 @@ from baton.study.record.results import Row
 
 # A spreadsheet would run a cell that starts with one of these, unless it is just a number.
 _FORMULA = re.compile(r"(?![+-]?[\d.,]+$)\s*[=+\-@]|[\t\r]")
+_TEXTS = ("question", "answers", "answer", "error", "title")
 
 
-def write_csv(rows: Sequence[Row], path: Path) -> None:
+def write_csv(rows: Sequence[Row], path: Path, *, with_text: bool = True) -> None:
     """Write the rows so that a spreadsheet opens them, and runs nothing in them."""
+    names = [name for name in Row.__annotations__ if with_text or name not in _TEXTS]
     with path.open("w", encoding="utf-8-sig", newline="") as file:
         writer = csv.writer(file)
-        writer.writerow(Row.__annotations__)
-        writer.writerows([_cell(value) for value in row.values()] for row in rows)
+        writer.writerow(names)
+        writer.writerows([_cell(row.get(name)) for name in names] for row in rows)
 
 
 def _cell(value: Any) -> Any:

@@ -68,11 +68,9 @@ def cheapest(decision: Decision) -> str:
     reference = decision.reference
     beside = "" if label == reference else f", against {costs[reference]} for {reference}"
     sentence = (
-        f"The cheapest method that reaches the share is {label}, at {costs[label]} for 1,000 "
+        f"The cheapest method that reaches the bar is {label}, at {costs[label]} for 1,000 "
         f"questions{beside}."
     )
     if (shown := decision.cheapest_of(decision.shown)) and shown != label:
-        sentence += (
-            f" That is only as measured: of those shown to keep the share, {shown} costs least."
-        )
+        sentence += f" That is only as measured: of those shown to reach it, {shown} costs least."
     return sentence

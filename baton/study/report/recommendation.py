@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from baton.record import Record
 from baton.study.record.results import BASELINE
-from baton.study.report import confidence, gain
+from baton.study.report import confidence, gain, glossary
 from baton.study.report.provenance import provenance
 from baton.study.report.rule import Decision
 from baton.study.report.sample import Sample
@@ -66,9 +66,8 @@ def basis(decision: Decision) -> str:
     documents = format_count(len(sample.documents), "document")
     source = f" from {start.task}" if start.task else ""
     opening = f"This rests on {questions} about {documents}{source}."
-    return " ".join(
-        [opening, *provenance(sample.ledger), *_cautions(sample), *confidence.yardsticks(decision)]
-    )
+    measure = [glossary.quality(sample), *provenance(sample.ledger)]
+    return " ".join([opening, *_cautions(sample), *measure, *confidence.yardsticks(decision)])
 
 
 def needs(sample: Sample, method: str) -> str:
@@ -94,7 +93,7 @@ def _cautions(sample: Sample) -> Iterator[str]:
     answers = format_count(sum(each["questions"] for each in counts), "answer")
     if cut_off := sum(each["cut_off"] for each in counts):
         limit = format_count(ledger.start.receiver.style.answer_tokens, "token")
-        yield f"Of {answers}, {cut_off:,} reached the limit of {limit} (`answer_tokens`)."
+        yield f"Of {answers}, {cut_off:,} were cut off at {limit}."
     if failed := sum(each["failed"] for each in counts):
         yield f"Of {answers}, {failed:,} failed."
     if (folder := ledger.start.sample) and folder.unreadable:
@@ -111,7 +110,7 @@ def _needs(sample: Sample, method: str) -> Iterator[str]:
         same = ledger.start.sender_model == ledger.start.receiver.model.name
         ends = "Both ends must run the same model" if same else "It is tied to these two models"
         yield f"{ends}, since it sends a KV cache: a model's state after reading the text."
-    elif any(trial.counts["sender_tokens_out"] for trial in sample.trials[method].values()):
+    elif any(trial.counts["sender_tokens_out"] for trial in sample.trials.get(method, {}).values()):
         yield "The sender must run a model, which writes what is sent."
     for artefact in gain.artefacts_of(sample, method):
         yield (

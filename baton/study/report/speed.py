@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -30,23 +31,35 @@ class Range(Record):
     high: float | None
 
 
-def is_faster(times: Array, others: Array) -> NDArray[np.bool_]:
-    """Whether the first times are the shorter, by a sign test over documents (the last axis).
+class SignTest(NamedTuple):
+    """By how much a method must be faster on a document, and on how many documents."""
 
-    Tiny gaps do not count, and on too few documents for the test only a wide gap does.
-    """
-    documents = times.shape[-1]
+    ratio: float
+    gap_s: float
+    wins: int
+
+
+def sign_test(documents: int) -> SignTest:
+    """Tiny gaps do not count, and on too few documents for the test only a wide gap does."""
     ratio = _SMALLEST_RATIO if documents >= FEWEST_DOCUMENTS else _SMALLEST_RATIO_ON_FEW
-    wins = (others > times * ratio) & (others > times + _SMALLEST_GAP_S)
-    return np.asarray(wins.sum(-1) >= wins_needed(documents))
+    return SignTest(ratio, _SMALLEST_GAP_S, wins_needed(documents))
+
+
+def is_faster(times: Array, others: Array) -> NDArray[np.bool_]:
+    """Whether the first times are the shorter, by a sign test over documents (the last axis)."""
+    test = sign_test(times.shape[-1])
+    wins = (others > times * test.ratio) & (others > times + test.gap_s)
+    return np.asarray(wins.sum(-1) >= test.wins)
+
+
+def tie_order(sample: Sample, methods: Iterable[str]) -> list[str]:
+    """A tie goes to `text`, then to the fewest bytes, then by name: never by a list's order."""
+    return sorted(methods, key=lambda m: (m != BASELINE, sample.bytes_per_question[m], m))
 
 
 def fastest(sample: Sample, methods: Iterable[str], given: Conditions) -> NDArray[np.str_]:
-    """The fastest method on each of the given links.
-
-    A tie goes to `text`, then to the fewest bytes, then by name: never by the order of the list.
-    """
-    labels = sorted(methods, key=lambda m: (m != BASELINE, sample.bytes_per_question[m], m))
+    """The fastest method on each of the given links."""
+    labels = tie_order(sample, methods)
     times = np.stack([sample.first_token_times(label, given) for label in labels])
     eligible = np.ones(times.shape[:-1], bool)
     if labels[0] == BASELINE:

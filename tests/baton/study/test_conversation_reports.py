@@ -10,13 +10,23 @@ from rich.console import Console
 from baton.errors import InputError
 from baton.models.prompt import Prompt
 from baton.study.record.transcript import read_events
-from baton.study.report.answers import collect_answers
+from baton.study.report.page.answers import Answers
+from baton.study.report.sample import Sample
 from channel.tui.player import Player
 from channel.tui.screen import screen
 from tests.support.models import QUESTIONS, SOURCE
 from tests.support.steps import CONVERSATION, MESSAGES
 
 K = 40
+
+
+def strips_on_the_page(done, method):
+    """For each document, a method's strips turn by turn, and its last one for each question."""
+    shown = Answers(read_events(done.folder)).for_page(Sample(done.ledger, "score"))
+    for document in shown["documents"]:
+        trial = document["trials"][method]
+        numbers = trial["strips"], [row[-1] for row in trial["rows"] if row[-1] is not None]
+        yield [[shown["texts"][number] for number in each] for each in numbers]
 
 
 def test_the_screen_and_the_report_show_each_policy_s_strip_and_mark_the_answer(run):
@@ -36,12 +46,9 @@ def test_the_screen_and_the_report_show_each_policy_s_strip_and_mark_the_answer(
         and re.search("[░▒▓█]·+×.*█ ", strip)
         and any("▼" in each for each in lines)
     )
-    (document,) = collect_answers(read_events(done.folder))
-    pieces, (keys,) = document["conversation"]["pieces"], document["conversation"]["keys"]
-    assert "".join(pieces[at] for at in keys).split() == ["7391"] * 2
-    assert (
-        document["trials"][1]["strips"][-1].count("9") == K and not document["trials"][0]["strips"]
-    )
+    ((by_turn, (last,)),) = strips_on_the_page(done, 2)
+    assert by_turn[-1] == last and last.count("9") == K
+    assert list(strips_on_the_page(done, 1)) == [[[], []]]
 
 
 def test_the_topic_is_scored_apart(run, monkeypatch):
@@ -55,16 +62,15 @@ def test_an_aware_policy_has_a_last_strip_for_each_question(run):
     task = CONVERSATION | {"questions": ["Who?", "And what was it that closed the walkway?"]}
     done = run([{"recent": {"budget": K, "aware": True}}], task=task)
     sent = [event.kept.held.shares for event in done.events("noted") if event.kept]
-    (document,) = collect_answers(read_events(done.folder))
-    assert [row[-1] for row in document["trials"][0]["rows"]] == sent and len(set(sent)) == 2
+    ((_, last),) = strips_on_the_page(done, 1)
+    assert last == sent and len(set(sent)) == 2
 
 
 def test_another_conversation_s_strip_is_not_drawn_over_this_one(run, tmp_path):
     rows = [{"messages": MESSAGES[:length]} for length in (2, 8)]
     (file := tmp_path / "task.jsonl").write_text("\n".join(map(json.dumps, rows)))
     done = run([["wrong_document", {"h2o": {"budget": K}}]], task={"file": file})
-    strips = [each["trials"][0]["strips"] for each in collect_answers(read_events(done.folder))]
-    assert strips == [[], []] and not done.ledger.first_error
+    assert list(strips_on_the_page(done, 1)) == [[[], []]] * 2 and not done.ledger.first_error
 
 
 def test_conversations_and_documents_are_not_mixed(run, tmp_path):

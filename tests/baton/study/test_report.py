@@ -69,15 +69,6 @@ def test_rows_count_documents_from_one_and_give_their_titles(tmp_path):
     assert [(row["document"], row["title"]) for row in rows] == [(1, "Report 1"), (2, "Report 2")]
 
 
-def test_the_page_maps_only_methods_that_the_verdict_would_recommend(report, tmp_path):
-    assert report()["verdict"]["fastest"] == "kv"
-    page = (tmp_path / "report.html").read_text()
-    data = json.loads(re.search(r'type="application/json">(.*?)</script>', page)[1])
-    (rows,) = data["charts"]["winners"]["datasets"].values()
-    assert {row["method"] for row in rows} == {"text"}
-    assert page.count('<tr class="good">') == 1
-
-
 @pytest.mark.parametrize("other", [(9, 1, [1]), (9, 1, "broken")])
 def test_the_page_is_written_when_text_never_answered(tmp_path, other):
     record_trials(tmp_path, {"text": [(9, 1, "too long")], "truncate": [other]})
@@ -92,13 +83,8 @@ def test_differences_from_text_are_paired(report):
     assert truncate["versus_text"]["score"]["mean"] == -0.25
 
 
-def test_the_page_needs_no_network_and_text_stays_text_in_it_and_in_the_csv(report, tmp_path):
+def test_text_stays_text_in_the_csv(report, tmp_path):
     report("--csv", str(tmp_path / "rows.csv"))
-    page = (tmp_path / "report.html").read_text()
-    assert "<img src=x" not in page and not re.search(r"<(script|link)[^>]* (src|href)=", page)
-    data = json.loads(re.search(r'type="application/json">(.*?)</script>', page)[1])
-    assert data["documents"][0]["trials"]["0"]["rows"][0][0] == HOSTILE
-    assert set(data["charts"]) == {"bytes", "time", "bandwidth", "winners", "spent", "questions"}
     rows = list(csv.DictReader((tmp_path / "rows.csv").open(encoding="utf-8-sig", newline="")))
     assert len(rows) == 36 and rows[0]["answer"] == f"'{HOSTILE}"
 

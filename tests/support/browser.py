@@ -1,0 +1,68 @@
+"""One Chromium for all the tests of the report's page."""
+
+import shutil
+
+import pytest
+
+from tests.support.commands import baton
+
+_QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-gpu"]
+
+
+@pytest.fixture(scope="session")
+def browser():
+    if not (chromium := shutil.which("chromium")):
+        pytest.skip("there is no chromium on PATH: `make chromium` installs Debian's")
+    from playwright.sync_api import sync_playwright
+
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=chromium, args=_QUIET)
+
+
+@pytest.fixture(scope="session")
+def tab(browser):
+    return browser.new_page()
+
+
+@pytest.fixture
+def show(tab):
+    """Opens a page, or a run's report. An error in its scripts, or any request, fails the test."""
+    faults = []
+    listeners = {
+        "pageerror": lambda error: faults.append(error),
+        "console": lambda message: faults.append(message.text),
+        "request": lambda request: request.url.startswith("http") and faults.append(request.url),
+    }
+    for event, listener in listeners.items():
+        tab.on(event, listener)
+
+    def open_page(path, view="", width=1280):
+        page = path / "report.html" if path.is_dir() else path
+        if not page.exists():
+            assert baton("report", path).exit_code == 0
+        tab.set_viewport_size({"width": width, "height": 800})
+        tab.goto("about:blank")
+        tab.goto(f"{page.as_uri()}#{view}")
+        return settled(tab)
+
+    yield open_page
+    for event, listener in listeners.items():
+        tab.remove_listener(event, listener)
+    assert not faults
+
+
+def settled(page):
+    """Wait for what is worked out in the background."""
+    page.wait_for_selector("[aria-busy]", state="detached")
+    return page
+
+
+def slide(page, control, position):
+    """Move a slider, as dragging it and letting go does."""
+    page.locator(f"#{control}").evaluate(
+        """(slider, position) => {
+            slider.value = position;
+            for (const event of ["input", "change"]) slider.dispatchEvent(new Event(event));
+        }""",
+        position,
+    )
