@@ -16,7 +16,7 @@ from channel.advice.fitting import fit_prospect
 from channel.advice.scenario import USUAL_DOCUMENTS, Request
 from channel.advice.session import Session
 from channel.command import JsonOption, SetOption, application, print_results
-from channel.options import LINK_HELP, parse_share
+from channel.options import LINK_HELP, NoTextOption, parse_share
 from channel.reporting import RunWithAnswers, print_recommendation, report_fields, write_page
 from channel.runs.race import OutOfTime
 from channel.tui.safe import say, say_paragraph
@@ -55,6 +55,7 @@ def advise(
     overrides: SetOption = None,
     out: Annotated[Path | None, _option("The run's folder; by default, in runs/.", "DIR")] = None,
     resume: Annotated[bool, typer.Option("--resume", help="Go on with the run in --out.")] = False,
+    no_text: NoTextOption = False,
     as_json: JsonOption = False,
 ) -> None:
     """From your documents and a model to a recommendation, with no scenario and no labels."""
@@ -94,15 +95,15 @@ def advise(
         if session.has_begun:
             say(f"Interrupted. {go_on}", stderr=True)
             if has_events(session.folder):
-                _answer(session, share, as_json)
+                _answer(session, share, as_json, not no_text)
         raise
     except ServerError as error:
         raise ServerError(f"{error}. {go_on}") from error
-    if _answer(session, share, as_json).recommended is None:
+    if _answer(session, share, as_json, not no_text).recommended is None:
         raise typer.Exit(1)
 
 
-def _answer(session: Session, share: float, as_json: bool) -> Verdict:
+def _answer(session: Session, share: float, as_json: bool, with_text: bool) -> Verdict:
     """Print the recommendation from what the run has recorded, and write its report."""
     folder, run = session.folder, RunWithAnswers.read(session.folder)
     link = run.ledger.start.link
@@ -118,7 +119,7 @@ def _answer(session: Session, share: float, as_json: bool) -> Verdict:
         print_recommendation(assessment)
         say("")
     say(f"The scenario is {session.scenario}", stderr=as_json)
-    write_page(run, assessment, as_json)
+    write_page(run, assessment, as_json, with_text)
     return verdict
 
 

@@ -17,7 +17,10 @@ _Bits = Annotated[int, one_of(Literal[2, 3, 4, 5, 6, 8])]
 
 
 class Pack(LayerCodec):
-    """Quantize each token's keys and values in groups along the head, as `mx.quantize` does."""
+    """Send the KV cache with each number rounded to a few bits.
+
+    Each token's keys and values are quantized in groups along the head, as `mx.quantize` does.
+    """
 
     name = "packed"
     wp30 = "B2"

@@ -12,7 +12,7 @@ from baton.study.units import format_cost, format_count
 _MEASURES = {
     "contains": "the share of replies that hold a gold (known right) answer",
     "exact": "the share of replies that are a gold answer and no more",
-    "f1": "how far a reply's words overlap with a gold answer's",
+    "f1": "how far a reply's words overlap with the gold (known right) answer's",
     "agreement": "how closely a reply matches the one that the receiver gave from the full text",
     "topic": "the share of right replies on what a conversation was about, which is scored apart",
     "kl": (
@@ -43,7 +43,9 @@ _PRECISION = "precision_at_"
 
 def quality(sample: Sample) -> str:
     """The one score by which methods are judged and answers are marked."""
-    return f"Quality here is {sample.measure}: {_meaning(sample, sample.measure)}."
+    name = sample.measure
+    opening = "The score is" if name == "score" else f"Quality goes by {name}:"
+    return f"{opening} {_meaning(sample, name)}."
 
 
 def origin(info: MethodInfo) -> str:
@@ -58,8 +60,11 @@ def explained(sample: Sample, result: MethodResult) -> Iterator[tuple[str, str, 
     """Each of a method's measures, with its value and its meaning."""
     for name, interval in (result.intervals | result.measures).items():
         yield name, _written(interval), _meaning(sample, name)
-    lost = f"of which {result.failed:,} failed and {result.cut_off:,} were cut off"
-    yield "answers", f"{result.questions:,}", lost
+    yield "answers", f"{result.questions:,}", "how many it was asked for"
+    if result.failed:
+        yield "failed", f"{result.failed:,}", "answers that ended in an error"
+    if result.cut_off:
+        yield "cut off", f"{result.cut_off:,}", "answers that reached the limit on their length"
     if result.judge_failed:
         yield "unscored", f"{result.judge_failed:,}", "answers on which the judge or scorer failed"
     if result.receiver_tokens_in:

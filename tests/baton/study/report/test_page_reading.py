@@ -87,6 +87,9 @@ def test_a_fact_is_followed_turn_by_turn_without_the_boxes_moving(show, tmp_path
     fates, box = page.locator(".fate"), page.locator(".chat")
     assert fates.all_inner_texts() == ["kept", "evicted", "partly kept, by about 33% of heads"]
     assert box.locator("mark").inner_text().strip() == "Keswick"
+    assert page.text_content("#measures").count("0.7") == 3 and "auc" in page.text_content(
+        "#measures"
+    )
     box.evaluate("(box) => (box.scrollTop = 200)")
     for position, fate in ((1, "not said yet"), (5, "kept"), (6, "evicted")):
         slide(page, "turn", position)

@@ -1,5 +1,5 @@
 // How sure is that? Every method, with the share of the score that it keeps against the bar.
-import { byId, definitions, fill, html, paragraph, small } from "dom.js";
+import { byId, definitions, fill, html, paragraph, small, table } from "dom.js";
 import * as format from "format.js";
 import { badge, numbered, statusOf } from "names.js";
 import { payback } from "recommendation.js";
@@ -34,10 +34,25 @@ export function drawMethods(view) {
     listed.map((method) => entry(view, method, headings)),
     listed.length < ordered.length && html("button", listAll, `Show all ${ordered.length} methods`),
   );
+  fill(byId("measures"), allMeasures(ordered));
   fill(
     byId("notes"),
     decision.bar.notes.map((note) => html("li", {}, note)),
   );
+}
+
+/** Every measure of every method, such as those of eviction in a conversation, side by side. */
+function allMeasures(methods) {
+  const meanings = new Map(
+    methods.flatMap(({ measures }) => measures.map(([name, , about]) => [name, about])),
+  );
+  const names = [...meanings.keys()];
+  const value = ({ measures }, name) => measures.find((each) => each[0] === name)?.[1];
+  const row = (method) => [numbered(method), ...names.map((name) => value(method, name))];
+  return [
+    html("div", { class: "wide" }, table(["Method", ...names], methods.map(row))),
+    definitions([...meanings]),
+  ];
 }
 
 function entry({ decision, chosen, state }, method, headings) {
