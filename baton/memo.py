@@ -1,8 +1,12 @@
-"""Caching a function's results for as long as their subject lives."""
+"""Keeping results: in memory for as long as their subject lives, and on disk."""
 
+import os
 from collections.abc import Callable, Hashable
 from functools import wraps
+from pathlib import Path
 from typing import Any, TypeVar, cast
+
+from platformdirs import user_cache_path
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -18,3 +22,8 @@ def cached_on_first_argument(function: Function) -> Function:
         return results[function, arguments]
 
     return cast(Function, cached)
+
+
+def cache_folder() -> Path:
+    """Where Baton keeps what it can make again: `$BATON_CACHE`, or the user's cache folder."""
+    return Path(os.environ.get("BATON_CACHE") or user_cache_path("baton")).resolve()

@@ -10,7 +10,8 @@ from rich.table import Table
 
 from baton.errors import InputError
 from baton.fitting.artefact import Artefact, Metadata
-from baton.fitting.store import cache_folder, cache_path, find_stored, import_artefact, stored_files
+from baton.fitting.store import cache_path, find_stored, import_artefact, stored_files
+from baton.memo import cache_folder
 from baton.study.units import format_bytes
 from channel.command import JsonOption, application, print_json, without_traceback
 from channel.handoff.output import output_file

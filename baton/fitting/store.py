@@ -5,7 +5,6 @@ from __future__ import annotations
 import fcntl
 import hashlib
 import json
-import os
 import re
 import shutil
 from collections.abc import Mapping, Sequence
@@ -14,12 +13,11 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from platformdirs import user_cache_path
-
 from baton.errors import InputError
 from baton.fitting.artefact import Artefact, Metadata, written_whole
 from baton.fitting.checkpoint import FitCheckpoint
 from baton.lazy import torch
+from baton.memo import cache_folder
 
 if TYPE_CHECKING:
     from baton.fitting.context import FitContext
@@ -29,11 +27,6 @@ if TYPE_CHECKING:
 
 _KEYED = ("recipe", "code", "calibration", "_fingerprint", "_template")
 _KIND = re.compile(r"[\w-]{0,48}")
-
-
-def cache_folder() -> Path:
-    """Where Baton keeps what it can make again: `$BATON_CACHE`, or the user's cache folder."""
-    return Path(os.environ.get("BATON_CACHE") or user_cache_path("baton")).resolve()
 
 
 def stored_files() -> list[Path]:

@@ -10,8 +10,6 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, Self
 
-from safetensors import safe_open
-
 from baton.errors import InputError, TooLongError, TrialError
 from baton.kv.rope import Rope
 from baton.lazy import Tensor, transformers
@@ -19,8 +17,9 @@ from baton.models.architecture import Architecture, UnsupportedError, describe
 from baton.models.architecture import Shape as Shape
 from baton.models.fingerprint import Fingerprints, Weights
 from baton.models.identity import model_fingerprints
-from baton.models.model_files import check_json_files, read_json, weight_files
+from baton.models.model_files import check_json_files, read_json
 from baton.models.spec import ModelSpec
+from baton.models.stored_weights import stored_weights
 from baton.models.tokenizer import TextTokenizer
 
 TEXT_ONLY = "works with text methods only"
@@ -60,7 +59,7 @@ class Checkpoint(TextTokenizer):
             raise InputError(f"{spec.name} has no tokenizer: put its tokenizer.json in {folder}")
         file = folder / "generation_config.json"
         ends = listed_ids(read_json(file).get("eos_token_id")) if file.is_file() else []
-        return cls(spec.name, tokenizer, config, ends, partial(_stored_weights, folder))
+        return cls(spec.name, tokenizer, config, ends, partial(stored_weights, folder))
 
     @cached_property
     def window(self) -> int:
@@ -170,6 +169,8 @@ def check_cache_pair(sender: Checkpoint, receiver: Checkpoint) -> None:
     """Refuse a pair unless both have caches, and every id that both have is the same token."""
     sender.require_cache()
     receiver.require_cache()
+    if sender is receiver:
+        return
     ours, theirs = sender.vocabulary, receiver.vocabulary
     if differing := [token for token in ours.keys() & theirs if ours[token] != theirs[token]]:
         token = min(differing)
@@ -203,8 +204,3 @@ def check_fingerprint(of_cache: str, reader: str, of_reader: str) -> None:
 def listed_ids(ids: int | Iterable[int] | None) -> list[int]:
     """A setting such as `eos_token_id`, which may give one token, several or none."""
     return [ids] if isinstance(ids, int) else list(ids or ())
-
-
-def _stored_weights(folder: Path) -> Weights:
-    files = [safe_open(file, "pt") for file in weight_files(folder)]
-    return {name: partial(file.get_tensor, name) for file in files for name in file.keys()}  # noqa: SIM118

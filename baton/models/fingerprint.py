@@ -4,9 +4,11 @@ import hashlib
 import json
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import Any, NamedTuple
 
 from baton.lazy import Tensor, torch
+from baton.models.stored_weights import Digests, remembered
 
 Weights = Mapping[str, Callable[[], Tensor]]
 """What fetches each tensor, by its name, so that few are in memory at once."""
@@ -35,21 +37,28 @@ def fingerprints(description: Any, weights: Weights, pools: Sequence[Weights] = 
     # One library's 10000 is another's 10000.0.
     described = json.loads(json.dumps(description), parse_int=float)
     names = sorted(weights)
-    by_tensor: list[tuple[str, str]] = []
-    with ThreadPoolExecutor(_THREADS) as threads:
-        for at in range(0, len(names), _TENSORS_AT_ONCE):
-            # They are fetched on this thread, since MLX's arrays belong to it.
-            tensors = [weights[name]() for name in names[at : at + _TENSORS_AT_ONCE]]
-            by_tensor += threads.map(_digests, tensors)
-        for pool in pools:
-            sums = threads.map(_bit_sums, [fetch() for fetch in pool.values()])
-            exact, float16 = map(sum, zip(*sums, strict=True))
-            by_tensor.append((str(exact), str(float16)))
+    named = [weights[name] for name in names]
+    every = [*named, *(fetch for pool in pools for fetch in pool.values())]
+    by_tensor = remembered(every, partial(_all_digests, named, pools))
     wholes = (
         json.dumps([described, names, each], sort_keys=True)
         for each in zip(*by_tensor, strict=True)
     )
     return Fingerprints(*(hashlib.sha256(whole.encode()).hexdigest()[:16] for whole in wholes))
+
+
+def _all_digests(named: list[Callable[[], Tensor]], pools: Sequence[Weights]) -> Digests:
+    found: Digests = []
+    with ThreadPoolExecutor(_THREADS) as threads:
+        for at in range(0, len(named), _TENSORS_AT_ONCE):
+            # They are fetched on this thread, since MLX's arrays belong to it.
+            tensors = [fetch() for fetch in named[at : at + _TENSORS_AT_ONCE]]
+            found += threads.map(_digests, tensors)
+        for pool in pools:
+            sums = threads.map(_bit_sums, [fetch() for fetch in pool.values()])
+            exact, float16 = map(sum, zip(*sums, strict=True))
+            found.append((str(exact), str(float16)))
+    return found
 
 
 def _digests(tensor: Tensor) -> tuple[str, str]:

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, Self, TypeVar
 
 from baton.errors import InputError
-from baton.fitting.store import cache_folder
+from baton.memo import cache_folder
 from baton.plugins import load_plugins, plugin_digest, plugin_files
 from baton.study.record.events import Event, Status
 from channel.runs.folder import pack_payload

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, NamedTuple, get_args
 
 from baton.errors import InputError
-from baton.fitting.store import cache_folder
+from baton.memo import cache_folder
 from baton.plugins import plugin_digest
 from baton.study.record.events import Invocation, RunStarted
 from baton.study.record.transcript import has_events, read_events

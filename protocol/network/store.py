@@ -9,7 +9,7 @@ from typing import Annotated
 
 from pydantic import StringConstraints
 
-from baton.fitting.store import cache_folder
+from baton.memo import cache_folder
 from protocol.errors import AgentError
 from protocol.framing import Buffer
 
