@@ -18,7 +18,10 @@ class ShowingScores(KVzipPress):
 
 
 model = AutoModelForCausalLM.from_pretrained(job["model"], dtype=torch.float32)
-began = time.perf_counter()
+with torch.inference_mode():  # As Baton's own first pass, this is not timed.
+    model(torch.tensor([job["ids"][:8]]))
+began, cpu_began = time.perf_counter(), time.process_time()
 with torch.inference_mode(), ShowingScores(compression_ratio=0.75, chunk_size=job["chunk"])(model):
     model.model(input_ids=torch.tensor([job["ids"]]), past_key_values=DynamicCache())
-save_file(found | {"seconds": torch.tensor(time.perf_counter() - began)}, job["out"])
+seconds = time.perf_counter() - began, time.process_time() - cpu_began
+save_file(found | {"seconds": torch.tensor(seconds)}, job["out"])

@@ -14,7 +14,8 @@ def attention_weights(
 
     If `causal`, the last keys are the queries' own.
     """
-    joined, tokens = torch.cat(list(keys), 1).float(), queries.shape[1]
+    joined = (torch.cat(list(keys), 1) if len(keys) > 1 else keys[0]).float()
+    tokens = queries.shape[1]
     heads, rows, head_dim = joined.shape
     logits = queries.float().reshape(heads, -1, head_dim) @ joined.mT
     logits = softmax.capped(logits.unflatten(1, (-1, tokens)))
@@ -30,6 +31,11 @@ def keys_of(past: Past, layer: int) -> list[Tensor]:
 
 def causal_attention(queries: Tensor, cache: Cache, layer: int) -> Tensor:
     """[kv_heads, group, tokens, rows]: the weights that a cache's newest tokens put on its rows."""
-    softmax = cache.softmaxes[layer] if cache.softmaxes else PLAIN_SOFTMAX
+    softmax = cache.softmax(layer)
     weights = attention_weights(queries, keys_of(cache.with_prefix, layer), softmax=softmax)
     return weights[..., -cache.layers[layer].rows :]
+
+
+def weights_at_once(like: Tensor) -> int:
+    """How many attention weights to hold at a time: what suits a CPU's cache, or busies a GPU."""
+    return 2**19 if like.is_cpu else 2**26

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Self
 
 from baton.kv.affine import Packed
 from baton.kv.carried import Carried, carried_bytes
-from baton.kv.softmax import Softmax
+from baton.kv.softmax import PLAIN_SOFTMAX, Softmax
 from baton.lazy import Tensor, torch
 from baton.segment import Segment
 
@@ -115,6 +115,10 @@ class Cache:
     def with_prefix(self) -> Past:
         """All that a token after it attends to."""
         return (*self.prefix, self)
+
+    def softmax(self, layer: int) -> Softmax:
+        """How a layer turns attention logits into weights."""
+        return self.softmaxes[layer] if self.softmaxes else PLAIN_SOFTMAX
 
     def with_layers(self, layers: Iterable[Layer]) -> Self:
         """The same cache with other rows."""

@@ -105,15 +105,14 @@ class Model:
         return rows
 
     def observe(self, past: Past, ids: Sequence[int], every: bool = False) -> Observation:
-        """Prefill tokens, and return their rows and queries, and the last or `every` logits."""
+        """Prefill tokens, and return their rows and queries, and `every` logit or none."""
         self.require_cache()
         self.checkpoint.check_cache_fits("the text", next_position(past) + len(ids))
         session, size = SharedSession(self.backend, [past]), self.backend.pass_tokens
-        passes = [
-            session.trace(ids[at : at + size], every=every) for at in range(0, len(ids), size)
-        ]
+        parts = (ids[at : at + size] for at in range(0, len(ids), size))
+        passes = [session.trace(part, wanted=len(part) if every else 0) for part in parts]
         by_layer = zip(*(trace.queries for _, trace in passes), strict=True)
-        logits = torch.cat([logits for logits, _ in passes]) if every else passes[-1][0]
+        logits = torch.cat([logits for logits, _ in passes])
         return Observation(session.export(), [torch.cat(each, 1) for each in by_layer], logits)
 
 

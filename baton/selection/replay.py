@@ -4,8 +4,9 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from baton.errors import TrialError
-from baton.kv.attention import attention_weights, keys_of
+from baton.kv.attention import attention_weights, keys_of, weights_at_once
 from baton.kv.cache import Cache
+from baton.kv.softmax import Softmax
 from baton.lazy import Tensor, torch
 from baton.models.chat import Chat
 from baton.models.model import Model, Observation
@@ -15,7 +16,7 @@ _FIRST_REQUEST = "Repeat the previous context exactly."
 _LATER_REQUEST = "Repeat the part of the previous context exactly, starting with"
 _CUE_TOKENS, _SINKS = 8, 4
 _LEAST_CHUNK_TOKENS = 16
-_QUERIES_AT_ONCE = 256
+_FEWEST_TOKENS_AT_ONCE = 32
 
 
 class Replay(NamedTuple):
@@ -33,13 +34,8 @@ def replays(
     ids, checkpoint = cache.tokenized.ids, model.checkpoint
     first, later = (checkpoint.encode(chat.paragraph(r)) for r in (_FIRST_REQUEST, _LATER_REQUEST))
     # Chunks shrink so that the text and its replay fit the model together.
-    room = (
-        checkpoint.cache_window
-        - cache.next_position
-        - len(later)
-        - _CUE_TOKENS
-        - len(chat.turn_end)
-    )
+    asking = len(later) + _CUE_TOKENS + len(chat.turn_end)
+    room = checkpoint.cache_window - cache.next_position - asking
     if room < _LEAST_CHUNK_TOKENS:
         raise TrialError(f"the text leaves {checkpoint.name} no room to repeat it")
     size = min(chunk_tokens, room)
@@ -60,13 +56,9 @@ def peak_attention(replay: Replay, cache: Cache) -> Tensor:
     for at, (queries, own) in enumerate(zip(seen.queries, seen.rows.layers, strict=True)):
         *prefix, text = keys_of(cache.with_prefix, at)
         sinks = torch.cat([*prefix, text[:, : replay.chunk.start]], 1)[:, :_SINKS]
-        chunk = text[:, replay.chunk]
-        columns, peak = slice(sinks.shape[1], sinks.shape[1] + chunk.shape[1]), []
-        for start in range(0, own.rows, _QUERIES_AT_ONCE):
-            end = start + _QUERIES_AT_ONCE
-            weights = attention_weights(queries[:, start:end], [sinks, chunk, own.keys[:, :end]])
-            peak.append(weights[..., columns].amax((1, 2)))
-        peaks.append(torch.stack(peak).amax(0))
+        keys = torch.cat([sinks, text[:, replay.chunk], own.keys], 1).float()
+        columns = slice(sinks.shape[1], keys.shape[1] - own.rows)
+        peaks.append(_peaks(queries, keys, columns, cache.softmax(at)))
     return torch.stack(peaks)
 
 
@@ -76,3 +68,17 @@ def replay_scores(
     """[layers, kv_heads, rows]: `peak_attention` for the whole cache."""
     chunks = replays(model, chat, cache, chunk_tokens)
     return torch.cat([peak_attention(replay, cache) for replay in chunks], -1)
+
+
+def _peaks(queries: Tensor, keys: Tensor, chunk: slice, softmax: Softmax) -> Tensor:
+    """[kv_heads, chunk] for one layer. The keys after the chunk's are the queries' own."""
+    heads, tokens, _ = queries.shape
+    at_once = max(weights_at_once(keys) // (heads * keys.shape[1]), _FEWEST_TOKENS_AT_ONCE)
+    peaks = keys.new_zeros(len(keys), chunk.stop - chunk.start)
+    for start in range(0, tokens, at_once):
+        end = start + at_once
+        weights = attention_weights(
+            queries[:, start:end], [keys[:, : chunk.stop + end]], softmax=softmax
+        )
+        peaks = peaks.maximum(weights.flatten(1, 2)[..., chunk].amax(1))
+    return peaks

@@ -95,10 +95,11 @@ class SharedSession(Session):
         return self.export()
 
     def trace(
-        self, ids: Sequence[int], *, every: bool = False, embeddings: Tensor | None = None
+        self, ids: Sequence[int], *, wanted: int = 1, embeddings: Tensor | None = None
     ) -> tuple[Tensor, Trace]:
-        """Feed the first sequence in one pass, and return its logits with what it showed."""
-        trace, forward = Trace(), _plan(self._runs({0: ids}, every))
+        """Feed the first sequence in one pass. Returns its last `wanted` logits, and its trace."""
+        runs = [run._replace(wanted=wanted) for run in self._runs({0: ids}, every=True)]
+        trace, forward = Trace(), _plan(runs)
         return self.backend.run(replace(forward, trace=trace, embeddings=embeddings)), trace
 
     def rewind(self, sequence: int, length: int) -> None:

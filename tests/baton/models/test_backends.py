@@ -150,7 +150,9 @@ def test_both_back_ends_show_the_same_queries_and_keep_the_cache(tiny):
     pytest.importorskip("mlx_lm")
     on_torch, on_mlx = Model.load(spec(tiny)), Model.load(spec(tiny, "mlx"))
     past = on_torch.extend((), TEXT)
-    assert_close(on_mlx.observe(past, QUESTION)[1:], on_torch.observe(past, QUESTION)[1:])
+    assert_close(
+        on_mlx.observe(past, QUESTION, True)[1:], on_torch.observe(past, QUESTION, True)[1:]
+    )
     assert past[0].layers[0].rows == len(TEXT)
 
 
