@@ -1,10 +1,11 @@
+from unittest.mock import Mock, patch
+
 import pytest
 import torch
 from transformers import AutoModelForCausalLM
 
 from baton.errors import InputError
-from baton.kv.cache import Layer
-from baton.methods.attention_matching import layer_targets, matched
+from baton.methods.attention_matching import blocks, fit
 from baton.selection.replay import replay_scores
 from baton.steps.step import known_steps
 from tests.support.models import QUESTIONS
@@ -60,27 +61,22 @@ def test_a_full_budget_is_the_plain_cache_and_one_row_is_enough(run, name):
     assert whole.kl < 1e-4 and more.kl < 1e-4 and least.kl > 0 and not least.failed
 
 
-def test_matching_brings_the_output_and_the_mass_closer_than_the_kept_rows_alone():
-    keys, values, queries = torch.randn(3, 2, 200, 16, generator=torch.Generator().manual_seed(0))
-    layer, queries = Layer(keys, values), (queries / 4).repeat_interleave(2, 0)
-    heads = layer_targets(layer, queries)
-    fitted = matched(layer, heads, [40, 25])
-    assert fitted.real.sum(1).tolist() == [40, 25]
+def test_replay_scores_do_not_depend_on_how_many_queries_are_taken_at_once(context, monkeypatch):
+    job = context.model, context.prompt, context.prefill(context.source), 50
+    whole = replay_scores(*job)
+    monkeypatch.setattr("baton.selection.replay.weights_at_once", lambda _: 1)
+    torch.testing.assert_close(replay_scores(*job), whole)
 
-    def errors(rows, bias):
-        logits = queries[::2] @ rows.keys.mT + bias[:, None]
-        full = queries[::2] @ keys.mT
-        output = logits.softmax(-1) @ rows.values - full.softmax(-1) @ values
-        return output.square().mean(), (logits.logsumexp(-1) - full.logsumexp(-1)).square().mean()
 
-    chosen = layer.where(
-        torch.stack(
-            [h.scores >= h.scores.topk(n).values[-1] for h, n in zip(heads, (40, 25), strict=True)]
-        )
-    )
-    assert torch.equal(chosen.keys[chosen.real], fitted.keys[fitted.real])
-    for after, before in zip(errors(fitted, fitted.bias), errors(chosen, chosen.bias), strict=True):
-        assert after < before / 4
+def test_a_text_of_several_chunks_is_matched_better_than_its_rows_are_selected(run, checkpoint):
+    short_window = checkpoint(max_position_embeddings=256)
+    methods = [{name: {"budget": "25%"}} for name in METHODS]
+    fitting = Mock(wraps=fit._fit_values)
+    with patch.object(fit, "_fit_values", fitting), patch.object(blocks, "BLOCK_ROWS", 16):
+        done = run(methods, model=short_window, fidelity=True)
+    assert max(len(call.args[1]) for call in fitting.call_args_list) > 1
+    selected, fitted = done.results.values()
+    assert 0 < fitted.kl < selected.kl
 
 
 def test_uniform_heads_all_keep_the_budget(run):
