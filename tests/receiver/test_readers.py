@@ -3,17 +3,16 @@ import pytest
 from baton.errors import TrialError
 from baton.models.model import Model
 from protocol import control
-from protocol.messages import Message
 
 
 @pytest.fixture
 def replayed(run):
     """A receiver at the start of a new trial, and the messages of a cache that it would take."""
     done = run(["kv"])
-    receiver, (_, *messages) = done.agents["receiver"], done.agents["receiver"].heard
+    receiver, messages = done.agents["receiver"], done.received("cache") + done.received("chunk")
     receiver.call(control.StartTrial(trial=9, aware=False))
     receiver.call(control.Ask(number=0, question="Who?"))
-    return receiver, list(map(Message.decode, messages))
+    return receiver, messages
 
 
 @pytest.mark.parametrize(
