@@ -2,6 +2,7 @@
 
 import json
 import re
+import zlib
 from collections.abc import Iterable
 from contextlib import suppress
 
@@ -15,8 +16,9 @@ _PIECE = rf"(?>=\s*{_STRING}(?=\s*(?:[,)]|\Z))|.)"
 _STEP = re.compile(rf"\s*([\w-]+)\s*(?:\(({_PIECE}*?)\))?\s*(\+(?=.)|\Z)", re.DOTALL)
 # A value may hold a comma, as a folder's name may.
 _SETTING = re.compile(rf"({_PIECE}+?)(?:,(?=\s*\w+\s*=)|\Z)", re.DOTALL)
-# What would not be read back, as in a prompt. Such a value is written as a JSON string.
-_NEEDS_QUOTES = re.compile(r"""[=\x00-\x1f]|\)\s*\+|^['"\s]|['"\s]$""")
+# Prose, and whatever would not be read back, is written as a JSON string.
+_NEEDS_QUOTES = re.compile(r"""[=\x00-\x1f]|\)\s*\+|^['"\s]|['"\s]$|(\s\S+){6}""")
+_SHOWN_CHARACTERS = 24
 
 
 class StepSpec(Record):
@@ -34,6 +36,17 @@ class StepSpec(Record):
 def format_label(steps: Iterable[StepSpec]) -> str:
     """The label of a method."""
     return "+".join(map(str, steps))
+
+
+def short_label(label: str) -> str:
+    """A label for a table's row. A long prompt is cut, and a checksum tells it from others."""
+
+    def cut(string: re.Match[str]) -> str:
+        if len(string[0]) <= 2 * _SHOWN_CHARACTERS:
+            return string[0]
+        return f'{string[0][:_SHOWN_CHARACTERS]}…{zlib.crc32(string[0].encode()) % 16**4:04x}"'
+
+    return re.sub(_STRING, cut, label)
 
 
 def parse_label(label: str) -> tuple[StepSpec, ...]:

@@ -9,6 +9,7 @@ import typer
 from rich.table import Table
 
 from baton.errors import ServerError
+from baton.labels import short_label
 from baton.study.record.results import summarise
 from baton.study.report.provenance import provenance
 from baton.study.report.verdict import headline
@@ -127,7 +128,7 @@ def _print_forecast(expected: Forecast, as_json: bool) -> None:
         cells = [f"{method.transfers:,}", sent, format_count(method.receiver_tokens_in, "token")]
         if method.cost is not None:
             cells.append(format_cost(method.cost))
-        table.add_row(literal(method.method), *cells)
+        table.add_row(literal(short_label(method.method)), *cells)
     output_console().print(table)
     if expected.cost is not None:
         say(f"cost: about {format_cost(expected.cost)}, if every reply runs to its limit")

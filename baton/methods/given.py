@@ -9,10 +9,9 @@ from baton.text.source import Text
 
 
 class Given(MaybeAware):
-    """Send the hand-off in one of the task's columns. With `aware`, each question has its own."""
+    """Send a ready-made hand-off from a column of the task: the document's, or the question's."""
 
     name = "given"
-    fidelity = "control"
     needs = (Trait.WHOLE_SOURCE,)
 
     column: str = "given"

@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 from rich.table import Table
 
+from baton.labels import short_label
 from baton.study.comparison import Comparison, Entry
 from baton.study.statistics import Interval
 from baton.study.units import format_bytes, format_cost, format_seconds
@@ -38,7 +39,7 @@ def methods_table(comparison: Comparison) -> Table:
         columns["failed"] = lambda entry: f"{entry.failed:,}" if entry.failed else _NOTHING
     table = _table("method", "run", *columns)
     for row in comparison.methods:
-        label = row.method
+        label = short_label(row.method)
         for number, entry in enumerate(row.runs, start=1):
             if entry:
                 cells = (cell(entry) for cell in columns.values())

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from rich.console import Console
 from rich.live import Live
 
+from baton.labels import short_label
 from baton.study.record import events
 from baton.study.record.events import Event
 from baton.study.record.ledger import Ledger
@@ -81,7 +82,7 @@ class PlainDisplay(Display):
         facts += [f"{len(errors)} failed: {error}" for error in errors[:1]]
         return (
             f"[{ledger.trials_done}/{ledger.trials_due}] document {event.document + 1}, "
-            f"{ledger.start.methods[event.method].label}: {', '.join(facts)}"
+            f"{short_label(ledger.start.methods[event.method].label)}: {', '.join(facts)}"
             + (f" (about {left:,.0f} s left)" if left else "")
         )
 

@@ -8,6 +8,7 @@ from rich.console import Console, Group
 from rich.panel import Panel
 from rich.text import Text
 
+from baton.labels import short_label
 from baton.observations import Fact, RetentionMap
 from baton.study.record.events import Crossed
 from baton.study.units import format_bytes, format_count
@@ -47,7 +48,7 @@ def link_panel(board: Board, width: int, height: int) -> Panel:
     lines[-1].justify = "center"
     if trial:
         method = board.ledger.start.methods[trial.method]
-        title = line((method.label, "bold default"))
+        title = line((short_label(method.label), "bold default"))
         share = max(room // max(len(trial.messages), 1) - 1, 1)
         shown = list(trial.messages)[-room:]
         blocks = [_message(message, inner, share) for message in shown]

@@ -6,6 +6,7 @@ from rich.console import OverflowMethod
 from rich.table import Table
 from rich.text import Text
 
+from baton.labels import short_label
 from baton.study.record.results import Standing
 from baton.study.units import format_bytes, format_cost, format_seconds
 from channel.tui.safe import literal
@@ -68,7 +69,7 @@ def scoreboard(
         style = "bold" if standing.method == current else "dim" if is_idle else ""
         name = f"dropped: {standing.method}" if standing.dropped else standing.method
         cells = [_cell(standing, column) for column in columns]
-        table.add_row(literal(name), *cells, style=style)
+        table.add_row(literal(short_label(name)), *cells, style=style)
     return table
 
 

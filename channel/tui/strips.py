@@ -8,6 +8,7 @@ from rich.panel import Panel
 from rich.table import Table
 from rich.text import Text
 
+from baton.labels import short_label
 from baton.observations import ConversationTokens
 from baton.study.record.strips import key_tokens
 from channel.tui.board import Board, TrialView
@@ -38,7 +39,7 @@ def strips_panel(board: Board, width: int, rows: int) -> Panel:
     )
     table.add_row(legend, line(*marks), Text())
     for trial in list(board.trials.values())[-rows:]:
-        label = board.ledger.start.methods[trial.method].label
+        label = short_label(board.ledger.start.methods[trial.method].label)
         strip = _strip(trial, asked, conversation, cells, keys)
         table.add_row(line(label), strip, _reply(trial, asked))
     title = line((question.ask, "bold default"))

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from baton.errors import InputError
-from baton.labels import StepSpec, format_label, parse_label
+from baton.labels import StepSpec, format_label, parse_label, short_label
 
 NAMES = st.from_regex(r"[a-z][a-z0-9_]{0,8}", fullmatch=True)
 VALUES = st.from_regex(r"[\w./%+-]([\w./%+, -]{0,10}[\w./%+-])?", fullmatch=True)
@@ -29,6 +29,13 @@ def test_any_text_is_read_as_steps_or_refused(label):
         assert parse_label(label)
     except InputError as error:
         assert repr(label) in str(error)
+
+
+def test_long_prompts_are_shown_short_but_apart():
+    prompts = [f"You (the planner) are to brief the next agent in {n} words." for n in (10, 20)]
+    labels = [f"{StepSpec(name='summary', settings={'prompt': each})}+zstd" for each in prompts]
+    first, second = map(short_label, labels)
+    assert first != second and len(first) < 60 and first.startswith('summary(prompt="You (the')
 
 
 def test_spacing_case_and_quotes_make_no_difference():
