@@ -1,7 +1,11 @@
-"""kvpress's half of the sweep, for its own environment. Prints how many tokens it generated."""
+"""kvpress's half of the sweep, for its own environment.
+
+It prints how many tokens it generated, and its seconds with a press and with none.
+"""
 
 import json
 import sys
+import time
 
 import kvpress
 import torch
@@ -36,17 +40,25 @@ def main() -> None:
         layer.self_attn.register_forward_pre_hook(fitted_mask, with_kwargs=True)
     generated = []
     pipe.model.lm_head.register_forward_hook(lambda *_: generated.append(1))
-    for text, questions in job["documents"]:
-        for step in job["steps"]:
-            for kept in job["kept"]:
+
+    def sweep(presses) -> float:
+        began = time.perf_counter()
+        for text, questions in job["documents"]:
+            for press in presses:
                 pipe(
                     text,
                     questions=[before_question + question for question in questions],
                     answer_prefix=after_question.rpartition("\n")[2],
-                    press=PRESSES[step](compression_ratio=1 - kept),
+                    press=press,
                     max_new_tokens=job["answer_tokens"],
                 )
-    print(len(generated))
+        return time.perf_counter() - began
+
+    presses = [
+        PRESSES[step](compression_ratio=1 - kept) for step in job["steps"] for kept in job["kept"]
+    ]
+    seconds = sweep(presses), sweep([None])
+    print(json.dumps([len(generated), *seconds]))
 
 
 if __name__ == "__main__":

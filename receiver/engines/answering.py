@@ -16,8 +16,8 @@ from baton.models.decoding import Writer, decode
 from baton.steps.receiver import ReceiverState
 from protocol.control import Completion, OnProgress, Progress
 
-# Past this many sequences a step gets no cheaper per token.
-_BATCH_SEQUENCES = 64
+# A step is as cheap for each token at half this size, but a small batch left over is costly.
+_BATCH_SEQUENCES = 128
 _BATCH_BYTES = 2**30
 _SCORED_TOGETHER = 16
 _PROGRESS_INTERVAL_S = 0.15

@@ -14,6 +14,7 @@ from tests.support.models import spec
 @pytest.fixture
 def layer_runs(monkeypatch):
     runs = []
+    monkeypatch.setattr("baton.models.backends.torch_backend.compiles_kernels", lambda *_: True)
     monkeypatch.setattr(time, "perf_counter", lambda: len(runs) + 100.0 * len(set(runs)))
 
     def counting(forward):

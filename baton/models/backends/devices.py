@@ -18,6 +18,11 @@ def choose_device(device: str) -> str:
     return device
 
 
+def compiles_kernels(device: str, dtype: torch.dtype) -> bool:
+    """Whether a shape's first pass is slower. A CPU's float32 products are compiled already."""
+    return device != "cpu" or dtype != torch.float32
+
+
 def native_dtype(device: str) -> torch.dtype:
     """bfloat16 where the hardware has it. Emulated, it is slower than float32."""
     if device.startswith("cuda"):

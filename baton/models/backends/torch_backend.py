@@ -2,7 +2,7 @@
 
 import copy
 import inspect
-from collections.abc import Sequence
+from collections.abc import Callable, Hashable, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import replace
 from functools import cached_property
@@ -19,7 +19,7 @@ from baton.models.architecture import LayerKind, UnsupportedError, describe
 from baton.models.backends import torch_models
 from baton.models.backends.base import PASS_TOKENS, Backend, Group, Pass
 from baton.models.backends.cpu_bfloat16 import prepack
-from baton.models.backends.devices import choose_device, native_dtype
+from baton.models.backends.devices import choose_device, compiles_kernels, native_dtype
 from baton.models.backends.torch_attention import RunningPass, attend
 from baton.models.backends.torch_carried import EachSequence
 from baton.models.backends.torch_kernels import pinned_backend
@@ -87,7 +87,7 @@ class TorchBackend(Backend):
                 self._run(_without_effects(forward))
 
         own = [(stretch.length, len(stretch.owners)) for stretch in forward.stretches]
-        self.clock.before_pass((*own, *lengths), warm_up)
+        self._before_pass((*own, *lengths), warm_up)
         return self._run(forward)
 
     def run_native(
@@ -99,7 +99,7 @@ class TorchBackend(Backend):
             with torch_models.up_to_last_new_layer(self.model, self._layer_kinds):
                 self._run_native(ids, start, copy.deepcopy(state), keep)
 
-        self.clock.before_pass((start, len(ids)), warm_up)
+        self._before_pass((start, len(ids)), warm_up)
         return self._run_native(ids, start, state, keep)
 
     def embedding_tables(self) -> tuple[Tensor, Tensor]:
@@ -137,6 +137,10 @@ class TorchBackend(Backend):
             if kind.kind == "recurrent":
                 layer.linear_attn = EachSequence(layer.linear_attn, kind, depth)
         return model
+
+    def _before_pass(self, shape: Hashable, warm_up: Callable[[], None]) -> None:
+        if compiles_kernels(self.device, self.dtype):
+            self.clock.before_pass(shape, warm_up)
 
     def _run(self, forward: Pass) -> Tensor:
         model, embeddings = self._attending, forward.embeddings

@@ -38,7 +38,9 @@ class LayerRows(NamedTuple):
         can_merge = has_partial_kernels(like.device, like.dtype, head_dim)
         long_parts, short = [], []
         for layer in past:
-            if can_merge and layer.rows >= LONG_ROWS and layer.bias is None:
+            # The kernels take a row's channels to lie side by side, and not all of them check it.
+            is_plain = layer.bias is None and layer.keys.stride(2) == layer.values.stride(2) == 1
+            if can_merge and is_plain and layer.rows >= LONG_ROWS:
                 long_parts.append((layer.keys[None], layer.values[None]))
             else:
                 short.append(layer)

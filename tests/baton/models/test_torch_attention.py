@@ -83,6 +83,14 @@ def test_a_bias_applies_to_its_own_rows_among_long_and_short_parts(model, any_de
         assert_close(found, expected)
 
 
+def test_a_long_part_may_lie_in_memory_in_any_order(model):
+    (cache,) = model.extend((), TEXT)
+    turned = cache.with_layers(
+        replace(layer, keys=layer.keys.mT.contiguous().mT) for layer in cache.layers
+    )
+    assert_close(logits_after(model, (turned,)), logits_after(model, (cache,)))
+
+
 @pytest.mark.parametrize("rows", [10, 100], ids=["copied", "in place"])
 def test_gradients_reach_a_cache_through_several_passes(tiny, model, rows):
     (cache,) = model.extend((), TEXT[:rows])
@@ -142,6 +150,17 @@ def test_a_pass_on_another_device_copies_nothing_back(tiny):
     session = SharedSession(backend, [past] * 2)
     for tokens in (QUESTION, [7]):
         assert session.feed({0: tokens, 1: tokens}).is_meta
+
+
+@pytest.mark.parametrize("how", ["unmasked", "causal", "masked"])
+def test_cudas_kernels_take_these_arguments_and_give_these_shapes(how):
+    """On the `meta` device the branches for CUDA run, as far as torch's checks of them."""
+    queries = torch.empty(1, 6, 5, 64, dtype=torch.bfloat16, device="meta")
+    keys = queries.new_empty(1, 2, 5, 64)
+    mask = queries.new_empty(1, 1, 15, 16)[..., :5] if how == "masked" else None
+    part = torch_kernels.attend_partly(queries, keys, keys, 0.1, mask, causal=how == "causal")
+    merged = part.merged(part)
+    assert (merged.output.shape, merged.log_sum_exp.shape) == (queries.shape, (1, 6, 5, 1))
 
 
 def test_cudnn_is_kept_for_long_passes_and_the_callers_setting_is_restored():
