@@ -12,6 +12,7 @@ from transformers import AutoModelForCausalLM
 
 from baton import CacheCodec
 from baton.handoff.blob import Blob
+from tests.support import traces
 from tests.support.commands import baton, modules_loaded_by
 from tests.support.models import SOURCE, tokenizer
 
@@ -57,6 +58,13 @@ def test_a_document_is_packed_inside_an_open_user_turn_and_stays_text(pack, tiny
         after_cache = model(torch.tensor([[9]]), cache=cache).logits[0, -1]
         after_text = model(torch.tensor([[*ids, 9]])).logits[0, -1]
     assert torch.allclose(after_cache, after_text, atol=0.1)
+
+
+def test_a_trace_is_packed_with_its_tools_calls_and_results(pack):
+    assert "a conversation of 9 turns" in pack(json.dumps(traces.anthropic())).stdout
+    packed = text_of("a.baton")
+    assert packed.startswith("<s><|system|>Be brief.\n\nTools: [") and packed.endswith("<|user|>")
+    assert packed.count("Tool call: {") == packed.count("Tool result: ") == 2
 
 
 @pytest.mark.parametrize(
