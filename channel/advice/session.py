@@ -11,6 +11,7 @@ from typing import Self
 from baton.errors import InputError
 from baton.models.checkpoint import TEXT_ONLY
 from baton.study.record.transcript import TRANSCRIPT, has_events
+from baton.study.tasks.folder.listing import RUN_MARKER
 from channel.advice.grid import Situation
 from channel.advice.scenario import Proposal, Request, propose
 from channel.advice.situation import survey
@@ -49,6 +50,8 @@ class Session:
             )
         if out and (out / _SCENARIO).exists():
             raise InputError(f"{out / _SCENARIO} would be overwritten: choose another --out")
+        if out and out.resolve() == request.path.resolve():
+            raise InputError(f"--out is {out}, where the documents are: choose another")
         proposal = propose(request, overrides)
         return cls(out or new_folder("advise"), proposal, ())
 
@@ -73,11 +76,13 @@ class Session:
         self.situation = proposal.situation
         self.folder.mkdir(parents=True, exist_ok=True)
         try:
+            (self.folder / RUN_MARKER).touch()  # It may lie within the folder of documents.
             proposal.write(self.folder / _SCENARIO)
             self._run(share, seconds)
         finally:
             if not (self.folder / TRANSCRIPT).exists():
-                (self.folder / _SCENARIO).unlink(missing_ok=True)
+                for name in (_SCENARIO, RUN_MARKER):
+                    (self.folder / name).unlink(missing_ok=True)
                 with suppress(OSError):
                     self.folder.rmdir()
 

@@ -117,14 +117,17 @@ def test_a_folder_without_questions_gets_some_even_after_ctrl_c_while_they_are_d
     with scripted(script) as server:
         with monkeypatch.context() as patch:
             patch.setattr(Drafter, "draft", interrupt)
-            done = baton("advise", "notes", "--model=scripted", "--url", server.url, "--out=out")
+            done = baton(
+                "advise", "notes", "--model=scripted", "--url", server.url, "--out=notes/out"
+            )
         assert done.exit_code == 130 and "--resume" in done.stderr
         result = json.loads(
-            baton("advise", "--resume", "--out=out", "--minutes=9", "--json").stdout
+            baton("advise", "--resume", "--out=notes/out", "--minutes=9", "--json").stdout
         )
+    assert Ledger.of(Path("notes/out")).start.sample.files == 2  # None is the run's own.
     scores = {each["method"]: each["score"] for each in result["methods"]}
     assert (scores["text"], scores["none"], result["verdict"]["documents"]) == (1, 0, 2)
-    assert "What is the gate code?,23" in Path("out/questions.csv").read_text()
+    assert "What is the gate code?,23" in Path("notes/out/questions.csv").read_text()
 
 
 def test_a_model_that_fails_the_probe_goes_on_with_text_methods(checkpoint):

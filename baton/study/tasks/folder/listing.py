@@ -11,6 +11,9 @@ from pathlib import Path
 from baton.study.tasks.folder.secrets import is_named_as_a_secret
 from baton.study.tasks.sample import LeftOut
 
+RUN_MARKER = ".baton-run"
+"""A file that marks a run's folder before the run has begun, so that it is read as no document."""
+
 _WILDCARD = re.compile(r"[*?[]")
 _ANY_FOLDERS = "**"
 _MADE_BY_TOOLS = {"__MACOSX", "__pycache__", "node_modules", "site-packages"}
@@ -123,7 +126,7 @@ def _reason_against_folder(entry: os.DirEntry[str]) -> str | None:
         return "named like a secret"
     if entry.name in _MADE_BY_TOOLS or _has(entry, "pyvenv.cfg"):
         return "installed or generated"
-    if _has(entry, "transcript.jsonl") and _has(entry, "sender.log"):
+    if _has(entry, RUN_MARKER) or (_has(entry, "transcript.jsonl") and _has(entry, "sender.log")):
         return "a run of Baton's"
     return None
 
