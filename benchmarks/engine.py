@@ -1,8 +1,13 @@
-"""Prefill and decoding against plain transformers, on the same weights in the same process."""
+"""Prefill and decoding against plain transformers, on the same weights in the same process.
+
+With `--llama-cpp`, a llama-server then reads as many tokens. LLAMA_SERVER names the program.
+"""
 
 import argparse
 import inspect
+import tempfile
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from statistics import median
 
 import torch
@@ -14,6 +19,8 @@ from baton.models.model import Model
 from baton.models.model_files import locate
 from baton.models.spec import ModelSpec
 from benchmarks.common import MODEL
+from tests.support.llama_gguf import write_gguf
+from tests.support.llama_server import RunningServer, find_program, post, serving
 
 PREFIX_TOKENS, WRITTEN_TOKENS = 30, 32
 
@@ -30,8 +37,12 @@ def in_turns(jobs: Sequence[Callable[[], object]], repeats: int, clock: Clock) -
     return [median(times) for times in zip(*rounds[-repeats:], strict=True)]
 
 
+def random_ids(tokens: int) -> list[int]:
+    return torch.randint(4, 300, (tokens,), generator=torch.Generator().manual_seed(0)).tolist()
+
+
 def compare_at(model: Model, plain, tokens: int, repeats: int) -> None:
-    ids = torch.randint(4, 300, (tokens,), generator=torch.Generator().manual_seed(0)).tolist()
+    ids = random_ids(tokens)
     prefix, read = model.prefix(tuple(ids[:PREFIX_TOKENS])), {}
     arguments = inspect.signature(type(plain).forward).parameters
     cache_name = "cache" if "cache" in arguments else "past_key_values"
@@ -78,14 +89,41 @@ def compare(folder: str, device: str, lengths: Sequence[int], repeats: int) -> N
         compare_at(model, plain, tokens, repeats)
 
 
+def time_llama_cpp(folder: Path, weights: str, lengths: Sequence[int]) -> None:
+    """By the server's own clock, which leaves out the request."""
+    with tempfile.TemporaryDirectory() as scratch:
+        gguf, slots = (
+            write_gguf(folder, Path(scratch, "model.gguf"), weights),
+            Path(scratch, "slots"),
+        )
+        options = (
+            "--parallel",
+            1,
+            "--ctx-size",
+            max(lengths) + 8,
+            "--threads",
+            torch.get_num_threads(),
+        )
+        with serving(find_program(), gguf, slots, *options) as url:
+            for tokens in lengths:
+                request = {"prompt": random_ids(tokens), "n_predict": 1, "cache_prompt": False}
+                timings = post(RunningServer(url, slots, ""), "/completion", request)["timings"]
+                speed = timings["prompt_per_second"]
+                print(f"llama.cpp in {weights} on {tokens:,} tokens: {speed:,.1f} tokens/s")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--model", default=MODEL)
     parser.add_argument("--device", default="cpu")
     parser.add_argument("--tokens", type=int, nargs="+", default=[1000, 8000])
     parser.add_argument("--repeats", type=int, default=1)
+    parser.add_argument("--llama-cpp", nargs="+", default=[], choices=("F16", "Q8_0", "Q4_0"))
     options = parser.parse_args()
-    compare(str(locate(options.model)), options.device, options.tokens, options.repeats)
+    folder = locate(options.model)
+    compare(str(folder), options.device, options.tokens, options.repeats)
+    for weights in options.llama_cpp:
+        time_llama_cpp(folder, weights, options.tokens)
 
 
 if __name__ == "__main__":

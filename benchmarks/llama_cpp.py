@@ -101,7 +101,7 @@ class Benchmark:
         cache, writer, logprobs = copy.deepcopy(cache), self.writer(), []
         while not writer.stop:
             logprobs.append(self.logprobs_after(writer.tokens[-1:] or asked, cache))
-            writer.write(logprobs[-1])
+            writer.add(int(logprobs[-1].argmax()))
         return writer.tokens, logprobs
 
     def score(self, ids, question, asked, reference):
