@@ -6,21 +6,24 @@ With `--llama-cpp`, a llama-server then reads as many tokens. LLAMA_SERVER names
 import argparse
 import inspect
 import tempfile
+import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from statistics import median
 
 import torch
-from transformers import AutoModelForCausalLM
+from transformers import AutoModelForCausalLM, AutoTokenizer
 
+from baton.adapters.llama_cpp.client import Client
 from baton.models.backends.clock import Clock
 from baton.models.decoding import Writer, decode_all
 from baton.models.model import Model
 from baton.models.model_files import locate
+from baton.models.server_spec import ServerSpec
 from baton.models.spec import ModelSpec
 from benchmarks.common import MODEL
 from tests.support.llama_gguf import write_gguf
-from tests.support.llama_server import RunningServer, find_program, post, serving
+from tests.support.llama_server import find_program, serving
 
 PREFIX_TOKENS, WRITTEN_TOKENS = 30, 32
 
@@ -90,25 +93,16 @@ def compare(folder: str, device: str, lengths: Sequence[int], repeats: int) -> N
 
 
 def time_llama_cpp(folder: Path, weights: str, lengths: Sequence[int]) -> None:
-    """By the server's own clock, which leaves out the request."""
+    options = "--parallel", 1, "--ctx-size", max(lengths) + 8, "--threads", torch.get_num_threads()
+    filler = AutoTokenizer.from_pretrained(folder).convert_tokens_to_ids("a")
     with tempfile.TemporaryDirectory() as scratch:
-        gguf, slots = (
-            write_gguf(folder, Path(scratch, "model.gguf"), weights),
-            Path(scratch, "slots"),
-        )
-        options = (
-            "--parallel",
-            1,
-            "--ctx-size",
-            max(lengths) + 8,
-            "--threads",
-            torch.get_num_threads(),
-        )
-        with serving(find_program(), gguf, slots, *options) as url:
+        gguf = write_gguf(folder, Path(scratch, "model.gguf"), weights)
+        with serving(find_program(), gguf, Path(scratch, "slots"), *options) as url:
+            client = Client(ServerSpec(url=url))
             for tokens in lengths:
-                request = {"prompt": random_ids(tokens), "n_predict": 1, "cache_prompt": False}
-                timings = post(RunningServer(url, slots, ""), "/completion", request)["timings"]
-                speed = timings["prompt_per_second"]
+                began = time.perf_counter()
+                client.predict(0, random_ids(tokens), filler, reuse=False, top=1)
+                speed = tokens / (time.perf_counter() - began)
                 print(f"llama.cpp in {weights} on {tokens:,} tokens: {speed:,.1f} tokens/s")
 
 
