@@ -8,7 +8,7 @@ from typing import Any, Self
 
 from baton.errors import BatonError, InputError
 from baton.handoff.usage import usage_of
-from baton.labels import parse_label
+from baton.labels import parse_label, short_label
 from baton.study.comparison import Comparison
 from baton.study.record.events import MethodInfo
 from baton.study.record.ledger import Ledger
@@ -76,7 +76,7 @@ def print_recommendation(assessment: Assessment) -> None:
     else:
         _print_labelled(how_sure)
         say("")
-        say_paragraph(f"Worth a closer look: {said.method}", "bold")
+        say_paragraph(f"Worth a closer look: {short_label(said.method or '')}", "bold")
         _print_labelled(method)
     _print_labelled([("Cost", said.cost)])
     if said.code:

@@ -5,6 +5,7 @@ Each is for a choice that the caller has made, so that the page can be given the
 
 from collections.abc import Iterator
 
+from baton.labels import short_label
 from baton.study.record.results import BASELINE
 from baton.study.report.rule import Decision
 from baton.study.report.speed import FEWEST_DOCUMENTS
@@ -21,7 +22,7 @@ def title(chosen: str | None, confident: bool) -> str:
     """The recommendation in a few words."""
     if chosen is None:
         return "There is no recommendation."
-    what = "text in full" if chosen == BASELINE else chosen
+    what = "text in full" if chosen == BASELINE else short_label(chosen)
     return f"Send {what}." if confident else f"Send {what}, for now."
 
 
@@ -56,8 +57,8 @@ def prospect(decision: Decision, method: str) -> str:
             f"{format_count(more.documents, 'more document')}, would settle it."
         )
     return (
-        f"The most promising undecided method is {method}, which keeps {kept.mean:.0%} (between "
-        f"{kept.low:.0%} and {kept.high:.0%}). {settling}"
+        f"The most promising undecided method is {short_label(method)}, which keeps "
+        f"{kept.mean:.0%} (between {kept.low:.0%} and {kept.high:.0%}). {settling}"
     )
 
 
@@ -73,7 +74,7 @@ def yardsticks(decision: Decision) -> Iterator[str]:
 
 def reference_name(decision: Decision) -> str:
     """What the methods are held to."""
-    return "the full text" if decision.reference == BASELINE else decision.reference
+    return "the full text" if decision.reference == BASELINE else short_label(decision.reference)
 
 
 def share_of_score(decision: Decision, share: float) -> str:

@@ -2,6 +2,7 @@
 
 import math
 
+from baton.labels import short_label
 from baton.observations import ArtefactInfo
 from baton.study.report.confidence import reference_name
 from baton.study.report.rule import Decision
@@ -24,7 +25,7 @@ def gain(decision: Decision, method: str) -> str:
     if method == decision.reference:
         return ""
     time = PHRASES["time"].format(
-        method=method,
+        method=short_label(method),
         time=format_seconds(decision.time(method).mean),
         baseline=format_seconds(decision.time(decision.reference).mean),
         reference=reference_name(decision),

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from baton.labels import short_label
 from baton.record import Record
 from baton.study.record.results import BASELINE
 from baton.study.report import confidence, gain, glossary
@@ -82,7 +83,9 @@ def _prospect(decision: Decision) -> str:
         return confidence.prospect(decision, decision.most_promising)
     if decision.confident or not decision.dropped_undecided:
         return ""
-    return confidence.DROPPED.format(methods=", ".join(decision.dropped_undecided))
+    return confidence.DROPPED.format(
+        methods=", ".join(map(short_label, decision.dropped_undecided))
+    )
 
 
 def _cautions(sample: Sample) -> Iterator[str]:

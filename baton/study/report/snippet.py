@@ -21,7 +21,7 @@ def obstacle_to_use(ledger: Ledger, method: MethodInfo) -> str | None:
     if (usage := method.usage) is None:
         return "This run did not record how it is used. See docs/library.md."
     if usage.refusal:
-        return f"The library cannot run it yet: {usage.refusal}."
+        return f"The library cannot run it: {usage.refusal}."
     if usage.loads == "model" and _backend(ledger) == "openai":
         return "The library runs it on a model that you load yourself, and this sender is a server."
     if usage.loads == "tokenizer" and not _tokenizer(ledger):

@@ -4,6 +4,7 @@ from dataclasses import replace
 from statistics import fmean
 from typing import Any
 
+from baton.labels import short_label
 from baton.study.price import Tokens, total_cost
 from baton.study.record.ledger import stack_trials
 from baton.study.record.results import BASELINE, FLOOR, MethodResult
@@ -21,7 +22,8 @@ def method_figures(decision: Decision, label: str, result: MethodResult | None) 
     sample, ranking = decision.sample, decision.ranking
     info, is_dropped = sample.methods[label], label not in sample.trials
     described = {
-        "label": label,
+        "label": short_label(label),
+        "full_label": label,
         "title": confidence.title(label, confident=True),
         "about": info.usage.about if info.usage else "",
         "origin": glossary.origin(info),

@@ -7,6 +7,7 @@ from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from baton.labels import short_label
 from baton.study.comparison import Comparison
 from baton.study.link import NAMED_LINKS, Link
 from baton.study.report import confidence, gain
@@ -17,7 +18,6 @@ from baton.study.timeline import CASES
 
 _PACKAGE = "baton.study.report.page"
 _BARS = (0.5, 0.6, 0.7, 0.75, 0.8, 0.85, 0.9, 0.95, 0.98, 1)
-_FOLLOWS_THE_CONTROLS: Any = {"runs": {"__all__": {"recommended", "confident", "headline"}}}
 
 
 def render_page(
@@ -50,7 +50,7 @@ def render_page(
             {"number": at, "name": name, **run.figures(bars)}
             for at, (run, name) in enumerate(zip(runs, _names(runs), strict=True))
         ],
-        "comparison": comparison and comparison.model_dump(exclude=_FOLLOWS_THE_CONTROLS),
+        "comparison": _side_by_side(comparison) if comparison else None,
     }
     templates = Environment(
         loader=PackageLoader(_PACKAGE, "."), autoescape=True, undefined=StrictUndefined
@@ -63,6 +63,18 @@ def render_page(
         styles="\n".join(_sources("styles", ".css").values()),
         modules=_import_map(_sources("scripts", ".js") | {"timeline.js": timeline_module()}),
     )
+
+
+def _side_by_side(comparison: Comparison) -> dict[str, Any]:
+    """Without each run's recommendation, which follows the controls."""
+    kept = {"sender", "receiver", "questions", "shared_questions"}
+    return {
+        "metric": comparison.metric,
+        "runs": [run.model_dump(include=kept) for run in comparison.runs],
+        "methods": [
+            {**row.model_dump(), "method": short_label(row.method)} for row in comparison.methods
+        ],
+    }
 
 
 def _names(runs: Sequence[PageRun]) -> list[str]:

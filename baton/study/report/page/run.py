@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self
 
+from baton.labels import short_label
 from baton.study.record.ledger import Ledger, Trial
 from baton.study.report import speed
 from baton.study.report.confidence import reference_name
@@ -51,7 +52,7 @@ class PageRun:
             "facts": list(self._facts()),
             "measure": sample.measure,
             "has_prices": bool(sample.cost_per_question),
-            "reference": decision.reference,
+            "reference": short_label(decision.reference),
             "reference_name": reference_name(decision),
             "sign_test": speed.sign_test(len(sample.documents))._asdict(),
             "bars": list(map(standings.at_bar, decisions)),

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from baton.labels import short_label
 from baton.study.report import confidence, gain, speed, wording
 from baton.study.report.page.timings import first_question
 from baton.study.report.rule import Decision
@@ -45,7 +46,7 @@ def dropped(decisions: Sequence[Decision]) -> Iterator[dict[str, Any]]:
         if any(is_open):
             sample = then[0].sample
             yield {
-                "label": label,
+                "label": short_label(label),
                 "open": is_open,
                 "own": first_question(sample.trials_of(label)),
                 "reference": first_question(sample.trials_of(then[0].reference)),

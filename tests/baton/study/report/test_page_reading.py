@@ -85,7 +85,7 @@ def test_users_text_stays_text(show, study):
 def test_a_fact_is_followed_turn_by_turn_without_the_boxes_moving(show, tmp_path):
     page = show(record_conversation(tmp_path))
     fates, box = page.locator(".fate"), page.locator(".chat")
-    assert fates.all_inner_texts() == ["kept", "evicted", "partly kept, by about 33% of heads"]
+    assert fates.all_inner_texts() == ["kept", "evicted", "partly kept (33%)"]
     assert box.locator("mark").inner_text().strip() == "Keswick"
     assert page.text_content("#measures").count("0.7") == 3 and "auc" in page.text_content(
         "#measures"
@@ -94,9 +94,9 @@ def test_a_fact_is_followed_turn_by_turn_without_the_boxes_moving(show, tmp_path
     for position, fate in ((1, "not said yet"), (5, "kept"), (6, "evicted")):
         slide(page, "turn", position)
         assert fates.nth(1).inner_text() == fate and box.evaluate("(box) => box.scrollTop") == 200
-    assert page.inner_text(".turn output") == "turn 7 of 12, the user's"
+    assert page.inner_text(".turn output") == "turn 7 of 12 (user)"
     page.go_back()
-    assert page.inner_text(".turn output") == "turn 6 of 12, the assistant's"
+    assert page.inner_text(".turn output") == "turn 6 of 12 (assistant)"
 
 
 @pytest.mark.parametrize("width", [360, 1280])
@@ -135,7 +135,16 @@ def test_the_page_and_the_terminal_say_that_it_holds_the_documents(tmp_path):
     assert "--no-text" in said and "This file holds the text" in page and "harbour office" in page
 
 
-@pytest.mark.parametrize("record", [record_study, record_conversation])
+def record_errors(folder):
+    """An error is also quoted where the judge gave it, and in why a method was dropped."""
+    dropped = Method("zstd", 9, 0, 1, fails_on=0, stops_at=1)
+    transcript = record_study(folder, [*METHODS, dropped], judge="a/judge") / "transcript.jsonl"
+    events = transcript.read_text().replace("it is slower than text", "it failed: no room")
+    transcript.write_text(events.replace('"stop":"length"', '"judge_error":"no room"', 1))
+    return folder
+
+
+@pytest.mark.parametrize("record", [record_errors, record_conversation])
 def test_no_text_leaves_out_every_document_question_answer_and_error(show, tmp_path, record):
     rows = record(tmp_path) / "rows.csv"
     assert "--no-text" not in baton("report", tmp_path, "--no-text", "--csv", rows).stdout

@@ -35,6 +35,7 @@ DECIDE = """async (states) => {
     });
 }""".replace("SAID", SAID)
 TEXT, NONE, KV, TRANSFORM, RETRIEVE = METHODS[:5]
+LONG_LABEL = 'summary(budget=9, prompt="' + "Be brief. " * 99 + '")'
 RUNS = {
     "every kind of method": {},
     "too few documents": {"methods": METHODS[:5], "documents": 3},
@@ -42,6 +43,7 @@ RUNS = {
         "methods": [TEXT, Method("zstd", 3000, 0, 1.9), Method("gzip", 3500, 0, 1.85), KV]
     },
     "a dropped method": {"methods": [TEXT, KV, replace(TRANSFORM, stops_at=7)], "documents": 12},
+    "a long prompt": {"methods": [TEXT, replace(TRANSFORM, label=LONG_LABEL)]},
     "no gold answers": {"methods": METHODS[:5], "gold": False},
 }
 

@@ -28,7 +28,7 @@ export function drawComparison({ state }) {
   ];
   fill(
     byId("runs"),
-    table(["Run", "Receiver", "Questions", "Recommendation"], data.comparison.runs.map(runRow)),
+    table(["Run", "Receiver", "Questions", "What to send"], data.comparison.runs.map(runRow)),
   );
   fill(
     byId("paired"),

@@ -8,8 +8,8 @@ import { update } from "state.js";
 import { fateOf, heldAs, mentionsOf, shareHeld, stopsOf, turnsOf } from "turns.js";
 
 const KEY =
-  "Each block is a turn, blue for the user's and orange for the assistant's, and as high as the " +
-  "share of it that is kept. ◆ marks where the fact is said. A reply can be right after the fact " +
+  "Each block is a turn (blue for the user, orange for the assistant, green for a tool), as high " +
+  "as the share of it that is kept. ◆ marks where the fact is said. A reply can be right after the fact " +
   "is evicted, since later tokens have read it. Below, evicted words are struck out and those " +
   "that only some attention heads keep are dotted.";
 
@@ -47,7 +47,7 @@ export function conversationDetails({ run, state }, entry, tried, pair) {
         answer,
       ];
     };
-    position.textContent = `turn ${turn.number} of ${turns.length}, the ${turn.speaker}'s`;
+    position.textContent = `turn ${turn.number} of ${turns.length} (${turn.speaker})`;
     fill(overview, table(["Method", "Turns kept", "The fact is", "Final reply"], tried.map(row)));
     for (const [method, box] of boxes) {
       fill(

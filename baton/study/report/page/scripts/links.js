@@ -30,7 +30,7 @@ function* draw(view) {
   fill(
     byId("by-link"),
     table(
-      ["Link", "Recommendation", "First token"],
+      ["Link", "What to send", "First token"],
       named.map((each, at) => linkRow(view, each, at)),
     ),
   );

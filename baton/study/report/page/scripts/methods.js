@@ -99,6 +99,7 @@ function details(decision, method) {
   return html(
     "div",
     { class: "details" },
+    method.full_label !== method.label && paragraph({ class: "aside" }, method.full_label),
     paragraph({}, method.about, method.origin),
     paragraph({}, method.needs, payback(decision, method)),
     definitions(method.measures.map(explained)),

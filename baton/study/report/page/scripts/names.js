@@ -1,12 +1,12 @@
 // How a method is named and marked, the same everywhere.
 import { html } from "dom.js";
 
-/** Its label, which may break between its steps. */
+/** Its label, which may break between its steps and before their settings. */
 export const nameOf = ({ label }) =>
   html(
     "span",
     { class: "name" },
-    label.split(/(?<=\+)/).map((part) => [part, html("wbr", {})]),
+    label.split(/(?<=\+)|(?=\()/).map((part) => [part, html("wbr", {})]),
   );
 
 /** Its label after its number, by which charts mark it where the label does not fit. */

@@ -1,7 +1,14 @@
 // A conversation's tokens as turns, and how much of a fact a cache holds.
 import { goldSpans } from "gold.js";
 
-const SPEAKERS = { u: "user", a: "assistant", s: "system", t: "tool" };
+const SPEAKERS = {
+  u: "user",
+  a: "assistant",
+  s: "system",
+  t: "tool list",
+  c: "tool call",
+  r: "tool result",
+};
 const ALL_HEADS = 9;
 
 /** Each turn's speaker and tokens. The template's own tokens, marked by spaces, lie between. */
@@ -40,10 +47,7 @@ export function fateOf(strip, mentions, read) {
   if (!said.length) return ["unread", "not said yet"];
   const share = Math.max(...said.map((tokens) => shareHeld(strip, tokens)));
   const kind = heldAs(share);
-  return [
-    kind,
-    kind === "partly-kept" ? `partly kept, by about ${Math.round(share * 100)}% of heads` : kind,
-  ];
+  return [kind, kind === "partly-kept" ? `partly kept (${Math.round(share * 100)}%)` : kind];
 }
 
 /** The places at which some cache was recorded, one for each turn. The last is the end. */
