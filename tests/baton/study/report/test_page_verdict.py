@@ -30,8 +30,8 @@ DECIDE = """async (states) => {
         const decision = decide(state);
         drawRecommendation({ run: decision.run, decision, state });
         const timed = decision.run.methods.filter((method) => method.trials);
-        const times = Object.fromEntries(timed.map((each) => [each.label, decision.time(each)]));
-        return { times, said: (SAID)() };
+        const times = timed.map((each) => [each.full_label, decision.time(each)]);
+        return { times: Object.fromEntries(times), said: (SAID)() };
     });
 }""".replace("SAID", SAID)
 TEXT, NONE, KV, TRANSFORM, RETRIEVE = METHODS[:5]
