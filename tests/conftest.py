@@ -12,7 +12,6 @@ from hypothesis import settings
 from baton.steps.step import known_steps
 from tests.support import local, models
 from tests.support.architectures import build_architecture
-from tests.support.browser import browser, show, tab  # noqa: F401 (fixtures)
 from tests.support.llama_server import llama_server, start_llama_server  # noqa: F401 (fixtures)
 
 settings.register_profile("quick", derandomize=True, max_examples=60, deadline=None, database=None)

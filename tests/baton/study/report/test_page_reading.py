@@ -99,6 +99,13 @@ def test_a_fact_is_followed_turn_by_turn_without_the_boxes_moving(show, tmp_path
     assert page.inner_text(".turn output") == "turn 6 of 12 (assistant)"
 
 
+def test_of_two_facts_one_that_is_kept_does_not_hide_one_that_is_evicted(show, tmp_path):
+    transcript = record_conversation(tmp_path) / "transcript.jsonl"
+    facts = '"facts":["Keswick","cargo"]'
+    transcript.write_text(transcript.read_text().replace('"answers":["Keswick"]', facts))
+    assert show(tmp_path).locator(".fate").nth(1).inner_text() == "partly kept (50%)"
+
+
 @pytest.mark.parametrize("width", [360, 1280])
 def test_thirty_methods_are_all_labelled_apart_and_nothing_is_cut_off(show, thirty, width):
     page = show(thirty, "allMethods=true&open=1.1&show=all", width)

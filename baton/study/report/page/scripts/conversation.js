@@ -18,7 +18,7 @@ export function conversationDetails({ run, state }, entry, tried, pair) {
   const { pieces } = document.conversation;
   const turns = turnsOf(document.conversation);
   const mentions = mentionsOf(document.conversation, question);
-  const keys = new Set(mentions.flat());
+  const keys = new Set(mentions.flat(2));
   const strips = new Map(tried.map((method) => [method, stripsOf(run, entry, method)]));
   const stops = stopsOf([...strips.values()].flat(), turns, pieces.length);
   const followed = pair.filter((method) => strips.get(method).length);
@@ -38,7 +38,7 @@ export function conversationDetails({ run, state }, entry, tried, pair) {
     const row = (method) => {
       const answer = reply(outcomeOf(document, method, at));
       if (!strips.get(method).length)
-        return [numbered(method), "", goldSent(entry, method), answer];
+        return [numbered(method), small("no cache to follow"), goldSent(entry, method), answer];
       const [kind, words] = fateOf(stripOf(method), mentions, read);
       return [
         numbered(method),

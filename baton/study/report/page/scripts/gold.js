@@ -5,8 +5,8 @@ import { html } from "dom.js";
 const IN_WORD = String.raw`[\p{Script=Latin}\p{Script=Cyrillic}\p{Script=Greek}\d]`;
 
 /** The [start, end] of each place that has a gold answer, in any case and with any spacing. */
-export function goldSpans(text, { answers, facts }) {
-  const patterns = [...(answers ?? []), ...facts]
+export function goldSpans(text, answers) {
+  const patterns = answers
     .map((answer) => answer.trim().replace(/^(the|an?)\s+(?=\S)|(?<=\w)\.$/gi, ""))
     .filter(Boolean)
     .sort((a, b) => b.length - a.length)
@@ -17,9 +17,9 @@ export function goldSpans(text, { answers, facts }) {
 }
 
 /** The text as nodes, with its gold answers in <mark>. */
-export function marked(text, question) {
+export function marked(text, { answers, facts }) {
   let done = 0;
-  const parts = goldSpans(text, question).flatMap(([start, end]) => {
+  const parts = goldSpans(text, [...(answers ?? []), ...facts]).flatMap(([start, end]) => {
     const before = text.slice(done, start);
     done = end;
     return [before, html("mark", {}, text.slice(start, end))];

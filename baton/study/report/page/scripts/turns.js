@@ -20,16 +20,16 @@ export function turnsOf({ speakers }) {
   }));
 }
 
-/** The tokens of each place where a gold answer is said. */
-export function mentionsOf({ pieces }, question) {
+/** For each thing that a right reply says, the tokens of each place where it is said. */
+export function mentionsOf({ pieces }, { answers, facts }) {
   let end = 0;
   const ends = pieces.map((piece) => (end += piece.length));
-  const within = ([from, to], token) =>
-    ends[token] > from && ends[token] - pieces[token].length < to;
-  const tokens = [...pieces.keys()];
-  return goldSpans(pieces.join(""), question).map((span) =>
-    tokens.filter((token) => within(span, token)),
-  );
+  const tokensOf = ([from, to]) =>
+    [...pieces.keys()].filter(
+      (token) => ends[token] > from && ends[token] - pieces[token].length < to,
+    );
+  const wanted = facts.length ? facts.map((fact) => [fact]) : answers?.length ? [answers] : [];
+  return wanted.map((spellings) => goldSpans(pieces.join(""), spellings).map(tokensOf));
 }
 
 /** The share of heads that hold these tokens. Nothing is evicted beyond the end of a strip. */
@@ -40,12 +40,15 @@ export function shareHeld(strip, tokens) {
 
 export const heldAs = (share) => (share === 1 ? "kept" : share === 0 ? "evicted" : "partly-kept");
 
-/** What has become of the fact, as [class, words], going by its best-kept mention so far. */
+/** What has become of the facts, as [class, words], going by each one's best-kept mention so far. */
 export function fateOf(strip, mentions, read) {
-  if (!mentions.length) return ["unread", "not said word for word"];
-  const said = mentions.filter((tokens) => tokens.at(-1) < read);
+  if (!mentions.flat().length) return ["unread", mentions.length ? "not said word for word" : ""];
+  const said = mentions
+    .map((places) => places.filter((tokens) => tokens.at(-1) < read))
+    .filter((places) => places.length);
   if (!said.length) return ["unread", "not said yet"];
-  const share = Math.max(...said.map((tokens) => shareHeld(strip, tokens)));
+  const best = said.map((places) => Math.max(...places.map((tokens) => shareHeld(strip, tokens))));
+  const share = best.reduce((sum, each) => sum + each) / best.length;
   const kind = heldAs(share);
   return [kind, kind === "partly-kept" ? `partly kept (${Math.round(share * 100)}%)` : kind];
 }
