@@ -25,15 +25,13 @@ def methods(plugins: PluginOption = None, as_json: JsonOption = False) -> None:
         return
     table = Table(box=None, header_style="dim", pad_edge=False, padding=(0, 1, 1, 1))
     table.add_column("step", style="bold", no_wrap=True)
-    table.add_column("takes → gives, label", no_wrap=True)
+    table.add_column("takes → gives, fidelity", no_wrap=True)
     table.add_column("what it does")
     for step in described:
         settings = [f"{name}={default}" for name, default in step["settings"].items()]
         table.add_row(
             literal(step["name"]),
-            literal(f"{step['takes']} → {step['gives']}")
-            + "\n"
-            + literal(f"{step['wp30']} {step['fidelity']}".strip(), "dim"),
+            literal(f"{step['takes']} → {step['gives']}") + "\n" + literal(step["fidelity"], "dim"),
             literal(step["about"]) + "\n" + literal("  ".join(settings), "cyan"),
         )
     output_console().print(table)

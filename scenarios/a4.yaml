@@ -1,4 +1,4 @@
-# A4: the sender's model summarises the source, blind or knowing the question.
+# summary: the sender's model summarises the source, blind or knowing the question.
 model: HuggingFaceTB/SmolLM2-360M-Instruct
 link: {bandwidth: 10 Mbit/s, rtt: 40 ms}
 task:

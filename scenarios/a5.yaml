@@ -1,4 +1,4 @@
-# A5: the sender's model lists facts as JSON, each with its span in the source.
+# evidence: the sender's model lists facts as JSON, each with its span in the source.
 model: HuggingFaceTB/SmolLM2-360M-Instruct
 link: {bandwidth: 10 Mbit/s, rtt: 40 ms}
 task:

@@ -1,4 +1,4 @@
-# A6: the sender sends an index of its facts, and the receiver fetches the spans it wants.
+# references: the sender sends an index of its facts, and the receiver fetches the spans it wants.
 model: HuggingFaceTB/SmolLM2-360M-Instruct
 link: {bandwidth: 10 Mbit/s, rtt: 40 ms}
 task:

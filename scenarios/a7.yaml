@@ -1,4 +1,4 @@
-# A7: lossless compression saves bytes, and none of the receiver's prefill.
+# zstd and gzip: lossless compression saves bytes, and none of the receiver's prefill.
 model: HuggingFaceTB/SmolLM2-360M-Instruct
 link: {bandwidth: 10 Mbit/s, rtt: 40 ms}
 task:

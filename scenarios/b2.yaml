@@ -1,4 +1,4 @@
-# B2: the whole cache, quantized.
+# packed: the whole cache, quantized.
 model: HuggingFaceTB/SmolLM2-360M-Instruct
 link: lan
 task:

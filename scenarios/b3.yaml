@@ -1,4 +1,4 @@
-# B3: the first rows and the newest, with a gap between them or renumbered.
+# recent: the first rows and the newest, with a gap between them or renumbered.
 model: HuggingFaceTB/SmolLM2-360M-Instruct
 link: lan
 task:

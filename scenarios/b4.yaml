@@ -1,4 +1,4 @@
-# B4: rows at random and no attention sink, the floor that a selection rule must beat.
+# random: rows at random and no attention sink, the floor that a selection rule must beat.
 model: HuggingFaceTB/SmolLM2-360M-Instruct
 link: lan
 task:

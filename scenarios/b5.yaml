@@ -1,4 +1,4 @@
-# B5: SnapKV keeps the rows that a generic request, or the question, attends to.
+# snapkv: SnapKV keeps the rows that a generic request, or the question, attends to.
 model: HuggingFaceTB/SmolLM2-360M-Instruct
 link: lan
 task:

@@ -1,4 +1,4 @@
-# B6: SnapKV with more rows for the lower layers.
+# pyramid: SnapKV with more rows for the lower layers.
 model: HuggingFaceTB/SmolLM2-360M-Instruct
 link: lan
 task:

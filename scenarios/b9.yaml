@@ -1,4 +1,4 @@
-# B9: select rows, then quantize them.
+# A selection, then packed: evict tokens, and quantize those that are left.
 model: HuggingFaceTB/SmolLM2-360M-Instruct
 link: lan
 task:

@@ -1,4 +1,4 @@
-# C0: a base model's cache, passed off as its fine-tune's, beside a fitted map.
+# identity: a base model's cache, passed off as its fine-tune's, beside a fitted map.
 model: HuggingFaceTB/SmolLM2-360M-Instruct
 sender: {model: HuggingFaceTB/SmolLM2-360M}
 link: lan

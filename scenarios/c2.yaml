@@ -1,4 +1,4 @@
-# C2: a small model's cache, mapped to a larger one's. It is fitted on first use.
+# linear_map: a small model's cache, mapped to a larger one's. It is fitted on first use.
 model: HuggingFaceTB/SmolLM2-360M-Instruct
 sender: {model: HuggingFaceTB/SmolLM2-135M-Instruct}
 link: lan

@@ -38,6 +38,7 @@ class CacheGen(LayerCodec):
     runs_on_gpu = True
 
     level: Annotated[int, one_of(Literal[1, 2, 3])] = 2
+    """1, 2 or 3: the higher, the finer the quantizer and the more bytes."""
 
     def encode_layer(self, layer: Layer, index: int) -> Piece:
         """Each token's peak, each channel's counts and a stream, of the keys and of the values."""

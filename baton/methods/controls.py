@@ -79,7 +79,7 @@ class Answer(Segment):
 
 
 class SenderAlone(Step):
-    """The question goes up, the sender's model answers it, and the answer comes down.
+    """Have the sender's model answer the question, and send only its answer.
 
     The answer is one message, so its first token arrives with its last.
     """

@@ -15,6 +15,7 @@ class Given(MaybeAware):
     needs = (Trait.WHOLE_SOURCE,)
 
     column: str = "given"
+    """The heading of the column that holds the hand-off."""
 
     def apply(self, source: Text, context: StepContext) -> Text:
         """The cell's text, which the sender is given for this method's trials alone."""

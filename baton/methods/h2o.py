@@ -11,7 +11,7 @@ from baton.steps.step import MaybeAware, Trait
 
 
 class HeavyHitters(Selection, MaybeAware):
-    """Keep, head by head, the newest rows and those with the most attention so far (H2O).
+    """Keep each head's newest tokens, and those that have had the most attention so far (H2O).
 
     Departures: a head's group of queries is summed, and eviction follows a block and not a token.
     """
@@ -22,7 +22,7 @@ class HeavyHitters(Selection, MaybeAware):
     spoils = (Trait.SAME_TOKENS,)
 
     recent: Portion = Portion.parse("50%")
-    """The newest rows, which are always kept: a count, or a share of the budget."""
+    """The newest tokens, which are always kept: a count, or a share of the budget."""
 
     def scorer(self, keep: int, context: StepContext) -> Scorer:
         """Accumulated attention."""

@@ -28,8 +28,9 @@ class Kivi(LayerCodec):
     runs_on_gpu = True
 
     bits: Annotated[int, one_of(Literal[2, 4, 8])] = 2
+    """The bits for each number: 2, 4 or 8."""
     residual: int = Field(default=128, gt=0, multiple_of=_GROUP)
-    """Up to this many of the newest rows stay in 16 bits."""
+    """Up to this many of the newest tokens stay in 16 bits. It must be a multiple of 32."""
 
     def prepare(self, context: StepContext) -> None:
         """Refuse a head size that the groups do not divide."""

@@ -14,7 +14,7 @@ from baton.steps.step import Trait
 
 
 class KVzip(Selection):
-    """Keep the rows that repeating the text draws on most, in one ranking across all heads."""
+    """Keep the parts of the KV cache that the model needs most to repeat the text (KVzip)."""
 
     name = "kvzip"
     fidelity = "faithful"
@@ -23,7 +23,7 @@ class KVzip(Selection):
     evicts_while_reading = False
 
     chunk: int = Field(default=CHUNK_TOKENS, ge=16)
-    """The tokens that are repeated at a time."""
+    """How many tokens the model repeats at a time."""
 
     def scores(self, cache: Cache, keep: int, context: StepContext) -> list[Tensor]:
         """The most attention that each row gets while the model repeats the text."""

@@ -23,6 +23,7 @@ class LastTurns(Step):
     keeps_turns = True
 
     turns: PositiveInt = 4
+    """How many turns, or paragraphs, to keep."""
 
     def apply(self, source: Text, context: StepContext) -> Text:
         """The last turns. A tool's result is never parted from its call."""

@@ -39,9 +39,12 @@ class Latent(MaybeAware):
     changes_rows = True
 
     steps: int = Field(default=20, ge=0, le=4096)
+    """How many latent steps to take. With 0 the plain cache is sent."""
     send: Literal["all", "latent"] = "all"
+    """Whether to send the text's cache with the latent steps' rows, or those rows alone."""
     realign: RealignmentName = "matrix"
-    """`expected` reads the next token's mean embedding, and `none` only rescales the state."""
+    """How a hidden state becomes the next input: by the paper's `matrix`, as the `expected`
+    embedding of the next token, or with `none` only rescaled."""
 
     @model_validator(mode="after")
     def _has_rows(self) -> Self:

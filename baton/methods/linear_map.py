@@ -15,7 +15,7 @@ from baton.steps.step import FittedStep, Form, Size, Trait
 
 
 class LinearMap(FittedStep):
-    """Map each layer's un-rotated keys and values to the receiver's, by ridge regression."""
+    """Turn the sender's KV cache into the receiver's, by a ridge regression for each layer."""
 
     name = "linear_map"
     takes = gives = Form.CACHE
@@ -25,7 +25,9 @@ class LinearMap(FittedStep):
     receiver_needs_artefact = False
 
     fit_tokens: PositiveInt = 16384
+    """How many tokens of calibration text the fit reads."""
     ridge: PositiveFloat = 0.001
+    """The strength of the regression's L2 penalty."""
 
     @property
     def recipe(self) -> str:

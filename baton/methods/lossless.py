@@ -51,6 +51,7 @@ class Zstd(_Lossless):
     codec = "zstd"
 
     level: int = Field(default=3, ge=1, le=22)
+    """A higher level is slower and gives fewer bytes."""
 
 
 class Gzip(_Lossless):
@@ -60,6 +61,7 @@ class Gzip(_Lossless):
     codec = "gzip"
 
     level: int = Field(default=6, ge=1, le=9)
+    """A higher level is slower and gives fewer bytes."""
 
 
 def compress(text: str, codec: Compression, level: int) -> bytes:

@@ -28,10 +28,13 @@ class Pack(LayerCodec):
     runs_on_gpu = True
 
     bits: _Bits = 4
+    """The bits for each number: 2, 3, 4, 5, 6 or 8."""
     key_bits: _Bits | None = None
+    """In place of `bits`, for the keys."""
     value_bits: _Bits | None = None
+    """In place of `bits`, for the values."""
     group: Annotated[int, one_of(_Groups)] | None = None
-    """By default 64, or 32 at 2 bits."""
+    """How many numbers share a scale and a bias: 32, 64 or 128. By default 64, or 32 at 2 bits."""
 
     def prepare(self, context: StepContext) -> None:
         """Refuse a head size that the groups do not divide."""

@@ -13,7 +13,7 @@ from baton.steps.step import Trait
 
 
 class Pyramid(SnapKV):
-    """SnapKV with more rows for lower layers, by PyramidKV's budget rule."""
+    """Select as SnapKV does, but keep more tokens in the lower layers (PyramidKV)."""
 
     name = "pyramid"
     wp30 = "B6"

@@ -14,7 +14,7 @@ from baton.steps.step import Trait
 
 
 class Random(Selection):
-    """Keep rows drawn uniformly, with no attention sinks: the prompt's prefix is left out too."""
+    """Keep random tokens of the KV cache. Even the prompt's prefix, with its sinks, is left out."""
 
     name = "random"
     wp30 = "B4"
@@ -22,6 +22,7 @@ class Random(Selection):
     needs = (Trait.SAME_TOKENS,)
 
     seed: NonNegativeInt = 0
+    """Changes which tokens are drawn."""
 
     def scores(self, cache: Cache, keep: int, context: StepContext) -> list[Tensor]:
         """One draw for each token, which all heads share."""

@@ -11,7 +11,7 @@ from baton.steps.step import MaybeAware, Trait
 
 
 class Recent(Selection, MaybeAware):
-    """Keep the first few rows, which are the attention sinks, and the newest (StreamingLLM).
+    """Keep the KV cache's first few tokens, its attention sinks, and the newest (StreamingLLM).
 
     Departure: rows keep their positions, which leaves a gap, unless `renumber` is set.
     """
@@ -22,7 +22,9 @@ class Recent(Selection, MaybeAware):
     needs = (Trait.OWN_CACHE, Trait.SAME_TOKENS)
 
     sinks: NonNegativeInt = 4
+    """How many of the first tokens are kept as attention sinks."""
     renumber: bool = False
+    """Whether the kept tokens get consecutive positions, as in StreamingLLM."""
 
     def reads_question_in(self, of_conversation: bool) -> bool:
         """Whenever it is aware, since the question's tokens are then the newest rows."""

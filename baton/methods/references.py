@@ -49,7 +49,9 @@ class References(Budgeted, MaybeAware):
     request_tokens = REQUEST_TOKENS
 
     max_lookups: NonNegativeInt = 3
+    """The most spans that the receiver may fetch for one question."""
     max_fetch_bytes: NonNegativeInt = 1024
+    """The most bytes that it may fetch for one question."""
 
     @property
     def caps(self) -> Caps:

@@ -23,10 +23,10 @@ _GENERIC_TOKENS = 32
 
 
 class SnapKV(Selection, MaybeAware):
-    """Keep, head by head, the rows that a window of queries attends to (SnapKV).
+    """Keep the tokens of the KV cache that the question attends to, in each head (SnapKV).
 
-    The queries are the question's if aware, and otherwise those of a generic request. In a
-    conversation they are the newest tokens'.
+    Unless the step is query-aware, a generic request stands in for the question. In a conversation
+    the newest tokens do.
     """
 
     name = "snapkv"
@@ -36,8 +36,9 @@ class SnapKV(Selection, MaybeAware):
     spoils: ClassVar[tuple[Trait, ...]] = (Trait.SAME_TOKENS,)
 
     window: PositiveInt = 32
-    """The newest rows, which are always kept."""
+    """How many of the newest tokens are always kept."""
     kernel: PositiveInt = 7
+    """The width over which neighbouring tokens' scores are max-pooled. It must be odd."""
 
     @field_validator("kernel")
     @classmethod

@@ -26,7 +26,7 @@ class Summary(Text):
 
 
 class Summarise(Budgeted, MaybeAware):
-    """The sender's model summarises greedily, and is cut off at the budget."""
+    """Send a summary that the sender's model writes, cut off at the budget."""
 
     name = "summary"
     wp30 = "A4"
@@ -34,7 +34,7 @@ class Summarise(Budgeted, MaybeAware):
     request_tokens = 50
 
     prompt: Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)] | None = None
-    """The request, which follows the source unless it has a place for it."""
+    """Your own request for the summary. It may hold `{text}`, `{words}` and `{question}`."""
 
     @model_validator(mode="after")
     def _has_places_that_can_be_filled(self) -> Self:

@@ -13,6 +13,7 @@ class Truncate(Budgeted):
     name = "truncate"
 
     keep: Literal["start", "end"] = "start"
+    """Which end of the text to keep."""
 
     def apply(self, source: Text, context: StepContext) -> Text:
         """The longest start or end that fits the budget."""

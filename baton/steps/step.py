@@ -177,6 +177,8 @@ class Budgeted(Step):
     """A step with a `budget`, which is a hard cap on the tokens or rows that it gives."""
 
     budget: Budget
+    """The most tokens to keep or to write: a count, as `128`, or a share of the source, as
+    `25%`."""
 
     caps_generation: ClassVar[bool] = False
     """Whether the budget caps the tokens that the model generates, and not what the step gives."""
@@ -195,6 +197,7 @@ class MaybeAware(Step):
     """A step that is query-aware if `aware` is set."""
 
     aware: bool = False
+    """Whether the step sees the question, and so makes a transfer for each one."""
 
     @property
     def reads_question(self) -> bool:

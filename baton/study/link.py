@@ -52,14 +52,15 @@ class Link(Record):
     """The network between the agents, given by its figures or by a name."""
 
     bandwidth: Rate = 100e9
-    """Bits per second towards the receiver."""
+    """The rate towards the receiver, in bits per second unless it has a unit."""
     bandwidth_up: Rate | None = None
-    """Towards the sender, where that differs."""
+    """The rate towards the sender, where that differs."""
     rtt: Duration = 50e-6
+    """The round-trip time."""
     pace: bool = False
-    """Whether frames are really held back, or their time is only computed."""
+    """Whether messages are really held back. Otherwise their time is only computed."""
     kept_warm: bool = False
-    """Whether the connection's window stays open between transfers, so there is no slow start."""
+    """Whether TCP's window stays open between transfers, so that there is no slow start."""
 
     @model_validator(mode="before")
     @classmethod

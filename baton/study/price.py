@@ -13,7 +13,9 @@ class Price(Record):
     """What an end's model charges for a million tokens, in any one currency."""
 
     input: NonNegativeFloat
+    """For a million tokens that the model reads."""
     output: NonNegativeFloat
+    """For a million tokens that it writes."""
 
 
 class Tokens(NamedTuple):

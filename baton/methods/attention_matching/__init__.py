@@ -22,7 +22,7 @@ _LEAST_SHARE = 1 / 6
 
 
 class AttentionMatching(Budgeted):
-    """Keep the keys that a repeat of the text attends to, and refit their biases and values.
+    """Shrink the KV cache to a few keys, and refit their values and biases to stand in for all.
 
     Departures: heads' budgets follow this text's replay, not a table measured once for the model;
     both regressions have a slight ridge towards the plain rows; and in a long text they are solved
@@ -36,7 +36,7 @@ class AttentionMatching(Budgeted):
     spoils = (Trait.SAME_TOKENS, Trait.EVEN_HEADS)
 
     heads: Literal["replay", "uniform"] = "replay"
-    """How the budget is shared among heads."""
+    """How heads share the budget: by their attention as the text is repeated, or equally."""
 
     def apply(self, cache: Cache, context: StepContext) -> Cache:
         """The compacted cache. One replay serves every budget."""

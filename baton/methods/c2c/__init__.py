@@ -54,7 +54,9 @@ class CacheToCache(FittedStep):
     spoils = (Trait.OWN_CACHE, Trait.SAME_TOKENS)
 
     width: PositiveInt = 128
+    """The width of the fuser's hidden layers."""
     fit_steps: PositiveInt = 120
+    """How many steps the fuser is trained for."""
 
     @property
     def recipe(self) -> str:

@@ -24,7 +24,7 @@ _USUAL_TOKENS = 65536
 
 
 class Distilled(FittedStep):
-    """Map several layers and the tokens to the receiver's cache, trained on the receiver's KL."""
+    """Turn the sender's KV cache into the receiver's, by a network that is trained for the two."""
 
     name = "distilled_map"
     takes = gives = Form.CACHE
@@ -33,8 +33,10 @@ class Distilled(FittedStep):
     receiver_needs_artefact = False
 
     fit_tokens: PositiveInt | None = None
-    """For the regression: by default 65,536, or fewer if the model must write them."""
+    """How many tokens the regression reads: by default 65,536, or fewer if the model must write
+    them."""
     fit_steps: NonNegativeInt = 160
+    """How many steps of distillation follow the regression."""
 
     @property
     def recipe(self) -> str:

@@ -29,8 +29,9 @@ class LlmLingua(Budgeted):
     fidelity = "adapted"
 
     checkpoint: str = "large"
-    """`large`, `base`, a Hugging Face name or a folder."""
+    """The classifier: `large`, `base`, a Hugging Face name or a folder."""
     device: str = "auto"
+    """The torch device that the classifier runs on."""
 
     @property
     def downloads(self) -> tuple[str, ...]:

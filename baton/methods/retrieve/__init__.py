@@ -11,7 +11,7 @@ from baton.text.source import Text
 
 
 class Retrieve(Budgeted):
-    """The question goes up, and the best passages by BM25 come down, in the source's order."""
+    """Send the passages that match the question best by BM25, in the source's order."""
 
     name = "retrieve"
 

@@ -24,7 +24,7 @@ _USUAL_SINKS, _USUAL_TOKENS = 4, 16384
 
 
 class Temporal(Selection, MaybeAware, FittedStep):
-    """Keep sinks, a floor of the newest rows, and what a 49-parameter network picks between them.
+    """Keep a KV cache's first and newest tokens, and what a tiny network picks from between them.
 
     After TemporalKV. `unit: token` is the post's form, and `floor: 0` its network alone.
     """
@@ -35,12 +35,15 @@ class Temporal(Selection, MaybeAware, FittedStep):
     receiver_needs_artefact = False
 
     unit: Unit = "sentence"
+    """What is scored, and kept or evicted as a whole."""
     floor: Portion = Portion.parse("12.5%")
-    """A count of rows, or a share of the budget."""
+    """The newest tokens, which are always kept: a count, or a share of the budget."""
     sinks: NonNegativeInt | None = None
-    """By default 4, or none without a floor."""
+    """How many of the first tokens are kept as attention sinks: by default 4, or none if `floor` is
+    0."""
     fit_tokens: PositiveInt | None = None
-    """Of the calibration's conversations: by default 16,384, or the shipped weights if none."""
+    """How many tokens of the calibration's conversations the fit reads: by default 16,384. With
+    neither this nor such conversations, the shipped weights are used."""
 
     @property
     def recipe(self) -> str:

@@ -36,7 +36,7 @@ _TYPICAL_SHARE = 1 / 80
 
 
 class Transform(Codec, FittedStep):
-    """Code each token across all layers, in a basis fitted to what the model's answers depend on.
+    """Compress the whole KV cache, in a basis that is fitted to what the model's answers need.
 
     With `weighted: false` the basis follows variance alone, after KVTC.
     """
@@ -47,12 +47,14 @@ class Transform(Codec, FittedStep):
     runs_on_gpu = True
 
     bytes_per_token: PositiveInt | None = None
-    """A hard cap, framing included. Without it the codec spends what `error` takes."""
+    """A hard cap on the size, framing included, in place of `error`."""
     error: PositiveFloat = 1
-    """The weighted squared error to aim at, as a multiple of the one at which the fit
-    found 4-bit packing's KL."""
+    """The weighted squared error to aim at. At 1 the fit measured about the KL of 4-bit `packed`.
+    Lower is more faithful and larger."""
     weighted: bool = True
+    """Whether errors are weighted by their effect on answers, or all count alike."""
     fit_tokens: Annotated[int, Field(ge=LEAST_TOKENS)] | None = None
+    """How many tokens the fit reads. By default, the fewer the larger the model."""
 
     _decoder: BlockDecoder = PrivateAttr()
 

@@ -25,18 +25,33 @@ class End(Record):
     """The sender, the receiver or the judge."""
 
     model: Filled | None = None
+    """A Hugging Face name or a folder. With `backend: openai`, the server's name for the model."""
     backend: Literal[BackendName, ServerName] = "auto"
+    """What runs the model. `auto` is MLX on Apple silicon, and torch elsewhere."""
     device: str = "auto"
+    """Where a local model runs, such as `cpu` or `cuda:1`. `auto` is CUDA if there is one."""
     dtype: DtypeName = "auto"
+    """What a local model computes in. On torch, `auto` is bfloat16 where the hardware has it, and
+    otherwise float32."""
     fit_with: Filled | None = None
+    """As the scenario's `fit_with`, for this end alone."""
     price: Price | None = None
+    """What this end's tokens cost."""
     url: Filled | None = None
+    """A server's address. An OpenAI-compatible one usually ends in `/v1`."""
     slots: Filled | None = None
+    """With `backend: llama.cpp`, the server's `--slot-save-path`."""
     api_key_env: Filled | None = None
+    """The environment variable that holds a server's key. Its name must end in `_API_KEY`."""
     tokenizer: Filled | None = None
+    """With `backend: openai`, the Hugging Face name or folder of the tokenizer that budgets are
+    counted in. Without it they are estimated."""
     concurrency: Concurrency | None = None
+    """With `backend: openai`, how many untimed requests may be under way: by default 32."""
     timeout_s: Timeout | None = None
+    """How many seconds a server may stay silent: by default 600."""
     reasoning_effort: Filled | None = None
+    """With `backend: openai`, passed on as it is, for a model that reasons."""
 
     @property
     def server(self) -> ServerSpec | None:
@@ -71,19 +86,35 @@ class Settings(Record):
     """A scenario's keys, checked. Its methods are checked apart, by their steps."""
 
     model: Filled | None = None
+    """The model at both ends: a Hugging Face name or a folder."""
     sender: End = End()
+    """The sender's own model, and how it is run."""
     receiver: End = End()
+    """The receiver's own model, and how it is run."""
     link: Link = Link()
+    """The network between the two: its figures, or a name. By default `datacentre`."""
     task: Task
+    """The documents or conversations, and their questions."""
     methods: Annotated[list[Any], Field(min_length=1)]
+    """The methods to compare. `text` is run even if it is not listed."""
     calibration: Task | None = None
+    """The text that artefacts are fitted on: any form of `task`, or a file's name. Without it the
+    receiver's model writes its own."""
     fit_with: Filled | None = None
+    """The unquantized original of an MLX-quantized model. Fitting runs on torch, which cannot load
+    the quantized one."""
     fidelity: bool = False
+    """Whether to measure `kl` too, and how well a conversation's tokens are evicted."""
     answer_tokens: Annotated[int, Field(ge=1, le=4096)] | None = None
+    """The longest answer: by default 24, but 256 for long replies, and some data sets have their
+    own."""
     prompt: Filled | None = None
+    """Replaces the receiver's instruction. It may hold `{text}` and `{question}`."""
     # Left out where unset, so that an earlier run's record of its settings still holds.
     judge: End | None = Field(default=None, exclude_if=operator.not_)
+    """A model that scores the replies."""
     scorer: Filled | None = Field(default=None, exclude_if=operator.not_)
+    """The name of a plugin's function that scores the replies."""
 
     @field_validator("judge")
     @classmethod

@@ -42,11 +42,17 @@ class Columns(Record):
     """A task's `columns:`, the heading that each thing is under. The rest go by usual names."""
 
     context: Filled | None = None
+    """The heading of the documents."""
     messages: Filled | None = None
+    """The heading of the conversations, in place of `context`."""
     question: Filled | None = None
+    """The heading of the questions."""
     answers: Filled | None = None
+    """The heading of the gold answers."""
     facts: Filled | None = None
+    """The heading of the facts that a long reply should hold."""
     title: Filled | None = None
+    """The heading of the documents' titles."""
 
     @model_validator(mode="after")
     def _one_source(self) -> Self:

@@ -61,9 +61,13 @@ class InlineQuestion(Record):
     """A question that is written in the scenario itself."""
 
     ask: Filled
+    """The question. The key may also be written `question`."""
     answers: Answers = None
+    """The gold answers, any of which is right. The key may also be written `answer`."""
     facts: Facts = ()
+    """The phrases that a long reply should hold."""
     topic: bool = False
+    """Whether it asks what a conversation was about, and so is scored apart."""
 
     @model_validator(mode="before")
     @classmethod
@@ -79,30 +83,48 @@ class Task(Record):
     """Where the documents and their questions come from."""
 
     text: Filled | None = None
+    """One document, written in the scenario itself."""
     document: Path | None = None
+    """A file that is read as one document."""
     messages: Messages | None = None
+    """One conversation, as a list of chat messages."""
     questions: tuple[InlineQuestion, ...] = ()
+    """A list of questions, the name of a table of them, or `{draft: 8}`."""
     questions_file: Path | None = None
-    """Where `questions:` names a file."""
+    """What `questions:` sets when it is a table's name."""
     draft: Annotated[int, Field(ge=1, le=_MOST_DRAFTS)] | None = None
-    """Where `questions:` asks for so many to be drafted for each document."""
+    """What `questions: {draft: 8}` sets: how many the sender's model writes for each document."""
 
     file: Path | None = None
     """A table, a document, a trace, a folder or a glob."""
     columns: Columns = Columns()
+    """A table's headings, where they are unusual."""
     skip: NonNegativeInt = 0
+    """How many of the first documents to leave out."""
     documents: Count | None = None
+    """How many documents to take: by default all of a file's, 100 of a folder's, or one
+    generated."""
     questions_per_document: Count | None = None
+    """How many of each document's questions to ask, evenly spaced through its list."""
 
     generate: Literal["needles", "callbacks"] | None = None
+    """Makes up the documents: facts hidden in filler, or dialogues."""
     tokens: Count | None = None
+    """The length of a generated document: by default 2,000 for needles and 1,024 for callbacks."""
     seed: NonNegativeInt = 0
+    """Chooses a folder's sample, or the generated documents."""
     haystack: Haystack = "noise"
+    """For needles, the filler: a repeated line, or other needles."""
     key: Kind = "word"
+    """For needles, what each is asked for by."""
     value: Kind = "number"
+    """For needles, what each holds."""
     keys: Annotated[int, Field(ge=1, le=1000)] = 4
+    """For needles, how many keys a document has. Each gets a question."""
     values_per_key: Annotated[int, Field(ge=1, le=100)] = 1
+    """For needles, how many values each key has."""
     facts: Annotated[int, Field(ge=1, le=MOST_FACTS)] = 6
+    """For callbacks, how many facts a dialogue has. Each gets a question."""
 
     @model_validator(mode="before")
     @classmethod
