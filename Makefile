@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 AS_ROOT := $(if $(filter 0,$(shell id -u)),,sudo)
 
-.PHONY: install demo test lint llama-server chromium
+.PHONY: install demo docs test lint llama-server chromium
 
 install: .venv/.installed
 
@@ -23,6 +23,9 @@ chromium:
 
 demo: install
 	$(BIN)/python -m channel.run scenarios/a6.yaml
+
+docs: install
+	$(BIN)/python -m scripts.settings_reference
 
 lint: install
 	$(BIN)/ruff check .

@@ -40,7 +40,11 @@ def test_a_pdf_s_pages_are_paragraphs_and_its_ligatures_are_letters(tmp_path, pa
 
 
 def test_a_pdf_s_lines_are_joined_where_a_sentence_goes_on(tmp_path):
-    lines = [b"The kiln was fired at dawn by the", b"night shift, who are all very well-", b"known."]
+    lines = [
+        b"The kiln was fired at dawn by the",
+        b"night shift, who are all very well-",
+        b"known.",
+    ]
     file = pdf(tmp_path / "a.pdf", [b") Tj 0 -14 Td (".join([*lines, b"item cost", b"flue 7"])])
     assert text_of(file) == (
         "The kiln was fired at dawn by the night shift, who are all very well-known.\n"

@@ -1,0 +1,1 @@
+"""Programs for those who maintain Baton. They are not installed."""
