@@ -1,4 +1,5 @@
 PYTHON ?= python3
+WORKERS ?= 2
 BIN := .venv/bin
 AS_ROOT := $(if $(filter 0,$(shell id -u)),,sudo)
 
@@ -33,5 +34,6 @@ lint: install
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+# One thread each, for the agents that the tests start too: spinning threads would fight for cores.
 test: lint
-	$(BIN)/python -m pytest -rfEs
+	OMP_NUM_THREADS=1 $(BIN)/python -m pytest -rfEs -n $(WORKERS)
