@@ -5,6 +5,8 @@ neighbouring tokens share adds up in attention, where others average out; so the
 tokens is taken out and coded as a row of its own, with a far larger gain.
 """
 
+from __future__ import annotations
+
 import zlib
 from dataclasses import dataclass
 from functools import cached_property

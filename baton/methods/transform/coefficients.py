@@ -5,6 +5,8 @@ steps squared, is the sum of a level for its band and one for its token. The cel
 one table, counted from the block itself and sent with it, so the code fits any kind of text.
 """
 
+from __future__ import annotations
+
 import math
 from dataclasses import dataclass
 from typing import Annotated, Self
