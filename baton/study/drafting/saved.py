@@ -18,6 +18,7 @@ from baton.study.tasks.formats.read import read_table
 QUESTIONS = "questions.csv"
 _NAMES = "drafted.json"
 _HEADINGS = ("file", "question", "answers", "written_by_model")
+_ROLES = ("context", *_HEADINGS[1:])
 # Without this mark, Excel would take the file for one in the system's code page.
 _BOM = "\ufeff"
 # A spreadsheet leaves these as they are. It would run "=A1", and rewrite "007", "May 5" or "true".
@@ -89,9 +90,13 @@ class SavedQuestions:
         """Every cell of a file that was saved with other columns, separators or encoding."""
         table = read_table(self.path, Columns())
         rows, used = rows_by_role(table, Columns())
-        others = [name for name in table.headings if name not in {*used, *_HEADINGS}]
-        fields = ["context", *_HEADINGS[1:], *others]
-        cells = [[str(row.fields.get(name) or "") for name in fields] for row in rows]
+        ours = {name for name in used if Columns().roles([name]) & set(_ROLES)}
+        others = [name for name in table.headings if name not in {*ours, *_HEADINGS}]
+        cells = [
+            [str(by_role.fields.get(role) or "") for role in _ROLES]
+            + [str(row.fields.get(name) or "") for name in others]
+            for by_role, row in zip(rows, table.rows, strict=True)
+        ]
         return [[*_HEADINGS, *(table.headings[name] for name in others)], *cells]
 
 
