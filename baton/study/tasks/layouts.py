@@ -9,7 +9,7 @@ from baton.study.tasks.formats.read import is_table, read_table
 from baton.study.tasks.messages import with_callback
 from baton.study.tasks.own import own_documents
 from baton.study.tasks.sets import hotpot, longbench, oasst, ruler, squad
-from baton.study.tasks.traces import documents_in, is_trace
+from baton.study.tasks.traces import documents_in, is_log, is_trace
 
 # For each public data set, whether a first row is its own, and the documents of its rows.
 _DATA_SETS = (
@@ -23,7 +23,7 @@ _DATA_SETS = (
 
 def read_task_file(path: Path, columns: Columns) -> Material:
     """What a file holds. One whose columns are named is never taken for a public data set."""
-    if not columns.given and not is_table(path):
+    if not columns.given and (is_log(path) or not is_table(path)):
         return Material(documents_in(path, portable_name(path.name)))
     table = read_table(path, columns)
     squad.refuse_dialogues(table.rows[0])

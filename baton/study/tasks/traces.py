@@ -6,6 +6,7 @@ from pathlib import Path
 from baton.errors import InputError
 from baton.study.tasks.columns import Columns
 from baton.study.tasks.document import Document
+from baton.study.tasks.files import read_bytes
 from baton.study.tasks.formats.documents import read_document
 from baton.study.tasks.formats.json_values import is_json, json_values
 from baton.study.tasks.messages import Conversation
@@ -18,7 +19,9 @@ TRACE_SUFFIXES = (".json", ".jsonl", ".ndjson")
 # Other JSON is a document, even a table of people that has a `role` column.
 _SPEAKER = re.compile(r'"(role|from)"\s*:\s*"(user|human|assistant|gpt|system)"', re.IGNORECASE)
 _WORDS = re.compile(r'"(content|value)"\s*:', re.IGNORECASE)
-_LIST_NAMES = ("messages", "conversation", "conversations", "input")
+_LIST_NAMES = ("messages", "conversation", "conversations", "history", "input")
+# Logs, and OpenAI's batch files, keep each request under one of these.
+_REQUEST_NAMES = ("request", "body")
 
 
 def documents_in(path: Path, name: str) -> list[Document]:
@@ -45,9 +48,22 @@ def is_trace(table: Table) -> bool:
     )
 
 
+def is_log(path: Path) -> bool:
+    """Whether a JSON file has conversations but is no table, as bare lists or logged requests."""
+    if path.suffix.lower() not in TRACE_SUFFIXES:
+        return False
+    if not _may_hold_messages(text := read_bytes(path).decode("utf-8-sig", "replace")):
+        return False
+    _, first = next(json_values(text, path))
+    if isinstance(first, list):
+        first = first[0]
+    is_row = isinstance(first, dict) and bool(Columns().roles(first) - {"title"})
+    return not is_row and _row(str(path), first) is not None
+
+
 def conversations_in(text: str, path: Path) -> list[list[Turn]]:
     """The turns of each conversation in a file's text. Other text, and other JSON, has none."""
-    if not (is_json(text) and _SPEAKER.search(text) and _WORDS.search(text)):
+    if not _may_hold_messages(text):
         return []
     values = [(f"{path}, line {line}", value) for line, value in json_values(text, path)]
     if len(values) == 1:
@@ -64,6 +80,10 @@ def conversations_in(text: str, path: Path) -> list[list[Turn]]:
         if not row:
             raise InputError(f"{place}: expected a conversation, with a list in `messages`")
     return [parse_row(Conversation, row).turns for row in rows if row]
+
+
+def _may_hold_messages(text: str) -> bool:
+    return bool(is_json(text) and _SPEAKER.search(text) and _WORDS.search(text))
 
 
 def _is_message(value: object) -> bool:
@@ -84,4 +104,18 @@ def _row(place: str, value: object) -> Row | None:
         if isinstance(fields.get(name), list) and any(map(_is_message, fields[name])):
             system = fields.get("system") or fields.get("instructions")
             return Row(place, fields | {"messages": fields[name], "system": system})
+    for name in _REQUEST_NAMES:
+        if isinstance(fields.get(name), dict) and (request := _row(place, fields[name])):
+            messages = [*request.fields["messages"], *_reply(fields.get("response"))]
+            return Row(place, request.fields | {"messages": messages})
     return None
+
+
+def _reply(response: object) -> list[object]:
+    """The messages in a response of OpenAI's or Anthropic's."""
+    match response:
+        case {"choices": [{"message": message}, *_]}:
+            return [message]
+        case {"output": list(items)}:
+            return items
+    return [response] if _is_message(response) else []
