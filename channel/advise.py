@@ -21,6 +21,8 @@ from channel.reporting import RunWithAnswers, print_recommendation, report_field
 from channel.runs.race import OutOfTime
 from channel.tui.safe import say, say_paragraph
 
+_USUAL_SHARE = "90%"
+
 
 def _option(about: str, metavar: str, **more: Any) -> Any:
     return typer.Option(help=about, metavar=metavar, **more)
@@ -45,7 +47,9 @@ def advise(
         int | None, _option(f"Take at most so many; by default {USUAL_DOCUMENTS}.", "N", min=1)
     ] = None,
     questions: Annotated[int | None, _option("So many on each document.", "N", min=1)] = None,
-    min_quality: Annotated[str, _option("The share of text's score to keep.", "SHARE")] = "90%",
+    min_quality: Annotated[
+        str, _option("The share of text's score to keep.", "SHARE")
+    ] = _USUAL_SHARE,
     blind: Annotated[
         bool, typer.Option("--blind", help="The sender cannot know the question.")
     ] = False,
@@ -86,7 +90,12 @@ def advise(
         raise InputError("name a folder, a glob or a file, as in: baton advise docs/ --model NAME")
     else:
         session = Session.new(request, out, overrides or ())
-    go_on = f"To go on: baton advise --resume --out {shlex.quote(str(session.folder))}"
+    again = ["baton", "advise", "--resume", "--out", str(session.folder)]
+    if min_quality != _USUAL_SHARE:
+        again += ["--min-quality", min_quality]
+    if no_text:
+        again.append("--no-text")
+    go_on = f"To go on: {shlex.join(again)}"
     try:
         session.race(share, minutes)
     except OutOfTime:

@@ -14,7 +14,7 @@ from baton.errors import InputError
 from baton.labels import StepSpec, parse_label
 from baton.steps.chain import Chain
 from baton.steps.step import known_steps
-from baton.study.record.results import BASELINE
+from baton.study.record.results import BASELINE, FLOOR
 from baton.study.scenario.load import Scenario, load_scenario
 from baton.study.units import format_count
 from channel.advice.grid import Situation, choose_methods
@@ -82,11 +82,14 @@ def propose(request: Request, overrides: Sequence[str] = ()) -> Proposal:
     task = settings["task"]
     settings["task"] = task = dict(task) if isinstance(task, dict) else {"file": task}
     count = request.questions or _questions_each(len(material.documents))
-    if material.has_questions:
-        task.setdefault("questions_per_document", count)
+    if scenario.settings.task.draft or scenario.settings.task.questions_per_document:
+        if request.questions:
+            raise InputError("--questions has no effect beside a number of them in --set")
+    elif material.has_questions:
+        task["questions_per_document"] = count
     else:
-        task.setdefault("questions", {"draft": count})
-    labels = [method.label for method in scenario.methods]
+        task["questions"] = {"draft": count}
+    labels = list(dict.fromkeys([BASELINE, FLOOR, *(each.label for each in scenario.methods)]))
     has_given_methods = scenario.tree.place(("methods",)).name.startswith("--set")
     if not has_given_methods:
         labels = choose_methods(situation)

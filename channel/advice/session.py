@@ -50,8 +50,6 @@ class Session:
             )
         if out and (out / _SCENARIO).exists():
             raise InputError(f"{out / _SCENARIO} would be overwritten: choose another --out")
-        if out and out.resolve() == request.path.resolve():
-            raise InputError(f"--out is {out}, where the documents are: choose another")
         proposal = propose(request, overrides)
         return cls(out or new_folder("advise"), proposal, ())
 

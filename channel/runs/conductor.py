@@ -43,6 +43,11 @@ class Conductor:
         """Without `hosts`, both agents are started on this machine."""
         self._plan, self._display, self._hosts = plan, display, hosts
         self._resume, self._invocation = resume, invocation
+        if out and (read := plan.settings.task.file) and out.resolve() == read.resolve():
+            raise InputError(
+                f"{out} holds the documents, and a run's own files would be read as more of them: "
+                "choose another --out, which may be a folder inside it"
+            )
         # This is where models are downloaded, before the screen is taken over.
         plan.judge_model()
         self._read_plan()  # Plugins' properties run here, before a folder is made.
@@ -149,7 +154,7 @@ class Conductor:
     def _race(self, config: RunConfig, race: Race, sink: EventSink) -> dict[str, int]:
         with paired(config, sink) as pair:
             for document, methods in race.trials(self.ledger, sink.emit):
-                pair.work(replace(self._job(document), methods=methods))
+                pair.work(replace(self._job(document), methods=self._text_first(methods)))
             return pair.peaks()
 
     def _check_models(self) -> None:
@@ -180,10 +185,12 @@ class Conductor:
         return Job(number, documents[number], sources, self._due(number), given)
 
     def _due(self, document: int) -> list[int]:
-        """The methods still to try, `text` first. `kl` needs its logits, so even if it is done."""
-        methods = self._plan.methods
-        due = [at for at in range(len(methods)) if not self.ledger.succeeded(document, at)]
-        reference = [method.label for method in methods].index(BASELINE)
+        methods = range(len(self._plan.methods))
+        return self._text_first([at for at in methods if not self.ledger.succeeded(document, at)])
+
+    def _text_first(self, due: list[int]) -> list[int]:
+        """A judge may need its answers. `kl` needs its logits, so even if it is done."""
+        reference = [method.label for method in self._plan.methods].index(BASELINE)
         if reference in due or (due and self._plan.settings.fidelity):
             return list(dict.fromkeys([reference, *due]))
         return due

@@ -24,9 +24,13 @@ def given_columns(chains: Iterable[Chain]) -> set[str]:
     return {plain_name(step.column) for step in firsts if isinstance(step, Given)}
 
 
-def check_given(chains: Sequence[Chain], material: Material) -> None:
+def check_given(chains: Sequence[Chain], material: Material, is_drafted: bool) -> None:
     """Refuse a hand-off that is missing, or whose column every method would be given."""
     for chain in chains:
+        if is_drafted and isinstance(step := chain.steps[0], Given) and step.aware:
+            raise InputError(
+                "`given` with `aware: true` needs the table's own questions, and not drafted ones"
+            )
         for document in material.documents:
             given_to(chain, document)
     read = {plain_name(heading) for heading in material.headings if heading not in material.unused}

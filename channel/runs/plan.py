@@ -235,7 +235,7 @@ class Plan:
                 chain.check_question_comes_last(of_conversation=bool(self.documents[0].turns))
             except InputError as error:
                 raise self._error("methods", str(error)) from error
-        check_given(self.chains, self.material)
+        check_given(self.chains, self.material, self.settings.task.draft is not None)
 
     def _prompt(self) -> str | None:
         if prompt := self.settings.prompt:

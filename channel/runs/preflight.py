@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from baton.errors import InputError
 from baton.study.tasks.audit import questions_to_find, unfounded_questions
 from baton.study.tasks.document import Document
+from baton.study.tasks.folder.secrets import holds_a_key
 from baton.study.tasks.rows import listed, plain_name
 from baton.study.units import format_count
 from baton.text.source import Role
@@ -17,10 +18,20 @@ _ROLES: tuple[Role, Role] = ("receiver", "sender")
 
 def cautions(plan: Plan) -> list[str]:
     """Which hosts will see the documents, and what is allowed but probably was not meant."""
-    checks = (_unused_settings, _unused_columns, _without_gold, _gold_not_found, _too_long)
+    checks = (_keys, _unused_settings, _unused_columns, _without_gold, _gold_not_found, _too_long)
     found = [caution for check in checks for caution in check(plan)]
     sample = plan.material.sample
     return [*destinations(plan.scenario), *(sample.remarks() if sample else ()), *found]
+
+
+def _keys(plan: Plan) -> Iterator[str]:
+    """A folder leaves such documents out, but a file that was named is read whole."""
+    if numbers := [at for at, each in enumerate(plan.documents, start=1) if holds_a_key(each.text)]:
+        yield (
+            f"There seems to be a private key or an access token in {len(numbers):,} of "
+            f"{format_count(len(plan.documents), 'document')}, first in document {numbers[0]}. "
+            "The run's folder and report may get a copy, and so may any server."
+        )
 
 
 def _unused_settings(plan: Plan) -> Iterator[str]:

@@ -199,3 +199,38 @@ def test_bad_input_is_named_and_leaves_nothing_behind(tiny):
 def test_help_loads_no_model_library(monkeypatch):
     monkeypatch.chdir(Path(__file__).parents[2])
     assert not {"torch", "transformers", "mlx"} & modules_loaded_by("advise", "--help")
+
+
+def test_text_answers_first_wherever_it_is_listed_so_that_the_judge_can_go_by_it(server):
+    row = {"context": f"{FILLER}The gate code is 17.", "question": "What is the gate code?"}
+    Path("task.jsonl").write_text(json.dumps(row))
+    ends = dict.fromkeys(("sender", "receiver", "judge"), server.end())
+    settings = {**ends, "task": {"file": "../task.jsonl"}, "methods": [{"retrieve": {"budget": 9}}]}
+    Path("out").mkdir()
+    Path("out/scenario.yaml").write_text(json.dumps(settings))
+    Path("out/transcript.jsonl").touch()
+    done = baton("advise", "--resume", "--out=out", "--json")
+    assert json.loads(done.stdout)["methods"][0]["score"] == 1
+
+
+def test_what_is_set_is_kept_beside_the_controls():
+    request = Request(Path("task.jsonl"), "m", url="http://127.0.0.1/v1")
+    settings = propose(request, ["task.questions={draft: 2}", "methods=[gzip]"]).settings
+    assert "questions_per_document" not in settings["task"]
+    assert settings["methods"] == ["text", "none", "gzip"]
+
+
+def test_a_key_in_a_named_file_is_warned_of_and_a_stop_repeats_the_options(server):
+    row = {"context": f"Use sk-{'Ab1' * 15}.", "question": "What is the gate code?"}
+    Path("task.jsonl").write_text(json.dumps(row))
+    done = advise_at(server, "--minutes=1e-9", "--min-quality=50%", "--no-text")
+    assert "an access token in 1 of 1 document" in done.stderr
+    assert "--resume --out out --min-quality 50% --no-text" in done.stderr
+
+
+def test_the_folder_of_the_documents_cannot_be_the_runs(server):
+    Path("notes").mkdir()
+    Path("notes/a.md").write_text(FILLER)
+    done = baton("advise", "notes", "--model=scripted", "--url", server.url, "--out=notes")
+    assert done.exit_code == 2 and "holds the documents" in done.stderr
+    assert [each.name for each in Path("notes").iterdir()] == ["a.md"]

@@ -144,3 +144,24 @@ def test_the_file_is_safe_in_a_spreadsheet_and_is_read_back_exactly(
     assert file[0] not in "=+-@0123456789" and re.match(r'\[ "|[^\W\d]\D*$', cell)
     (read,), unknown = SavedQuestions(folder).read({name: document})
     assert read.questions == (question,) and not unknown
+
+
+def test_columns_that_were_added_outlive_the_next_drafts(tmp_path):
+    (tmp_path / "questions.csv").write_text(
+        "file,question,answers,written_by_model,Key facts,title\na.txt,Why?,,m,rain; wind,Storm\n"
+    )
+    SavedQuestions(tmp_path).add([("b.txt", "digest", [Question(ask="Who?", answers=("Ines",))])])
+    header, edited, _ = saved(tmp_path)
+    assert (header[4:], edited[4:]) == (["Key facts", "title"], ["rain; wind", "Storm"])
+
+
+def test_a_given_hand_off_is_asked_the_drafted_questions(scenario, server, tmp_path):
+    text = f"The gate code is 17. {FILLER}\nThe dock number is 23. {FILLER}"
+    row = {"context": text, "brief": "The gate code is 17, says the brief."}
+    (table := tmp_path / "briefs.json").write_text(json.dumps([row]))
+    settings = [f"task.file={table}", "methods=[text, given: {column: brief}]"]
+    run = api.run(scenario, overrides=settings, out=tmp_path / "run")
+    assert [each.score for each in run.results().values()] == [1, 0.5]
+    assert not any("brief" in each.prompt and FILLER in each.prompt for each in server.asked)
+    with pytest.raises(InputError, match="needs the table's own questions"):
+        Plan(scenario, [settings[0], "methods=[given: {column: brief, aware: true}]"])

@@ -75,7 +75,7 @@ class Material:
     sample: Sample | None = None
     """Where they came from a folder, which of its files were left out."""
     has_questions: bool = True
-    """False if no document came with any. A conversation is then given a callback."""
+    """False if it came without, or with only some conversations' last turns in their place."""
 
 
 def merged(documents: Iterable[Document]) -> Iterator[Document]:

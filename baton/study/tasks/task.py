@@ -190,8 +190,7 @@ class Task(Record):
                 raise InputError(
                     f"document {number} has {size:,} bytes, over the limit, {MAX_DOCUMENT_BYTES:,}"
                 )
-        has_questions = any(document.questions for document in chosen)
-        return replace(material, documents=documents, has_questions=has_questions)
+        return replace(material, documents=documents, has_questions=_have_questions(chosen))
 
     def _read(self, count_tokens: TokenCounter, first: Sequence[str]) -> Material:
         questions = tuple(Question(**each.model_dump()) for each in self.questions)
@@ -235,10 +234,18 @@ class Task(Record):
         return Document(str(self.text), questions)
 
 
+def _have_questions(documents: Sequence[Document]) -> bool:
+    """That a few conversations of a log end with the user's turn does not make it a task."""
+    asked = [question for document in documents for question in document.questions]
+    if any(document.turns and not document.questions for document in documents):
+        return any(question.has_gold for question in asked)
+    return bool(asked)
+
+
 def _to_be_drafted(documents: Sequence[Document], count: int) -> list[Document]:
-    """The texts alone, under the names that a file of questions has for them."""
+    """The texts and their rows, under the names that a file of questions has for them."""
     return [
-        Document(each.text, (_STAND_IN,) * count, name, turns=each.turns)
+        Document(each.text, (_STAND_IN,) * count, name, turns=each.turns, rows=each.rows)
         for each, name in zip(documents, names_of(documents), strict=True)
     ]
 

@@ -79,3 +79,26 @@ def test_faulty_arguments_empty_results_and_errors_are_kept(tmp_path):
 def test_a_bad_message_is_refused_with_its_number(tmp_path, message, problem):
     with pytest.raises(InputError, match=rf"trace.jsonl: messages\.1.*{problem}"):
         read(tmp_path, {"role": "user", "content": "Hi"}, message)
+
+
+@pytest.mark.parametrize(
+    "respond", [lambda m: m, lambda m: {"choices": [{"message": m}]}, lambda m: {"output": [m]}]
+)
+def test_a_logged_request_is_read_with_its_response(tmp_path, respond):
+    request = traces.openai()
+    logged = {"id": 1, "response": respond(request["messages"].pop()), "request": request}
+    assert read(tmp_path, logged) == TURNS and said(tmp_path) == [TURNS]
+
+
+def test_conversations_may_be_bare_lists_or_a_history_or_a_batch(tmp_path):
+    messages = traces.openai()["messages"]
+    for value in ([messages], {"history": messages}, {"body": {"messages": messages}}):
+        assert read(tmp_path, value) == TURNS[1:]
+
+
+def test_a_log_has_no_questions_just_because_some_conversations_end_with_the_user(tmp_path):
+    done = traces.openai()["messages"]
+    unanswered = [*done, {"role": "user", "content": "Thanks!"}]
+    for logged, has_questions in [([unanswered, done[1:]], False), ([unanswered], True)]:
+        (file := tmp_path / "log.json").write_text(json.dumps([{"messages": m} for m in logged]))
+        assert Task(file=file).material(len).has_questions == has_questions
