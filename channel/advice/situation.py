@@ -1,6 +1,7 @@
 """Finding out what the choice of methods depends on, without loading a model's weights."""
 
 import sys
+from functools import partial
 from pathlib import Path
 from statistics import median
 
@@ -8,7 +9,7 @@ from baton.fitting.store import artefact_origin, cache_path, stored_artefacts
 from baton.methods.transform import Transform
 from baton.models.cache_size import cache_row_bytes, carried_bytes
 from baton.models.checkpoint import Checkpoint
-from baton.models.model_files import locate, weight_files, window
+from baton.models.model_files import count_tokens, locate, weight_files, window
 from baton.models.spec import ModelSpec
 from baton.study.scenario.load import Scenario
 from baton.study.tasks.document import Document
@@ -73,7 +74,8 @@ def _is_fitted(scenario: Scenario) -> bool:
     step, end, task = Transform(), scenario.end("receiver"), scenario.settings.calibration
     if all(each.origin.get("recipe") != step.recipe for each in stored_artefacts().values()):
         return False  # Which spares reading every weight for the model's fingerprint.
-    calibration = [each.source for each in task.load(count_tokens=len)] if task else []
+    counter = partial(count_tokens, locate(str(end.model)))
+    calibration = [each.source for each in task.load(counter)] if task else []
     checkpoint = _checkpoint(str(end.fit_with or end.model))
     origin = artefact_origin(step, {"receiver": checkpoint}, calibration)
     return cache_path(step.name, origin).exists()
