@@ -16,7 +16,7 @@ from channel.advice.fitting import fit_prospect
 from channel.advice.scenario import USUAL_DOCUMENTS, Request
 from channel.advice.session import Session
 from channel.command import JsonOption, SetOption, application, print_results
-from channel.options import LINK_HELP, NoTextOption, parse_share
+from channel.options import LINK_HELP, SHARE_HELP, NoTextOption, parse_share
 from channel.reporting import RunWithAnswers, print_recommendation, report_fields, write_page
 from channel.runs.race import OutOfTime
 from channel.tui.safe import say, say_paragraph
@@ -40,18 +40,24 @@ def advise(
     sender: Annotated[str | None, _option("The sender's model, if it differs.", "NAME")] = None,
     receiver: Annotated[str | None, _option("The receiver's model, if it differs.", "NAME")] = None,
     url: Annotated[str | None, _option("An OpenAI-compatible server of the models.", "URL")] = None,
-    api_key_env: Annotated[str | None, _option("The variable with its key.", "NAME")] = None,
-    tokenizer: Annotated[str | None, _option("That of the server's model.", "NAME")] = None,
-    minutes: Annotated[float | None, _option("Stop after so long, and answer.", "N")] = None,
-    documents: Annotated[
-        int | None, _option(f"Take at most so many; by default {USUAL_DOCUMENTS}.", "N", min=1)
+    api_key_env: Annotated[
+        str | None, _option("The environment variable that holds the server's key.", "NAME")
     ] = None,
-    questions: Annotated[int | None, _option("So many on each document.", "N", min=1)] = None,
-    min_quality: Annotated[
-        str, _option("The share of text's score to keep.", "SHARE")
-    ] = _USUAL_SHARE,
+    tokenizer: Annotated[
+        str | None, _option("With --url, the receiver's tokenizer, to count budgets.", "NAME")
+    ] = None,
+    minutes: Annotated[
+        float | None, _option("Stop after N minutes, and recommend from what is done.", "N")
+    ] = None,
+    documents: Annotated[
+        int | None, _option(f"Use at most N documents; by default {USUAL_DOCUMENTS}.", "N", min=1)
+    ] = None,
+    questions: Annotated[
+        int | None, _option("Ask N questions about each document.", "N", min=1)
+    ] = None,
+    min_quality: Annotated[str, _option(SHARE_HELP, "SHARE")] = _USUAL_SHARE,
     blind: Annotated[
-        bool, typer.Option("--blind", help="The sender cannot know the question.")
+        bool, typer.Option("--blind", help="Try only methods that do not see the question.")
     ] = False,
     fit: Annotated[
         bool, typer.Option("--fit", help="Fit the `transform` codec if need be, and try it.")

@@ -9,7 +9,15 @@ from baton.study.comparison import Comparison, compare_runs
 from baton.study.report.sample import Quality
 from baton.study.timeline import CASES, Case
 from channel.command import JsonOption, application, print_json
-from channel.options import LINK_HELP, NoTextOption, parse_link, parse_share
+from channel.options import (
+    CASE_HELP,
+    LINK_HELP,
+    METRIC_HELP,
+    SHARE_HELP,
+    NoTextOption,
+    parse_link,
+    parse_share,
+)
 from channel.reporting import write_comparison
 from channel.tui.comparison import methods_table, runs_table
 from channel.tui.safe import output_console, say, say_paragraph
@@ -17,18 +25,17 @@ from channel.tui.safe import output_console, say, say_paragraph
 
 def compare(
     runs: Annotated[
-        list[Path], typer.Argument(metavar="RUN RUN...", help="Each is paired with the first.")
+        list[Path],
+        typer.Argument(
+            metavar="RUN RUN...", help="The runs' folders. Each is compared with the first."
+        ),
     ],
     link: Annotated[
         str | None, typer.Option(metavar="LINK", help=f"{LINK_HELP} By default, the first run's.")
     ] = None,
-    case: Annotated[
-        Case, typer.Option(help="What the sender has done before the question.")
-    ] = "warm",
-    metric: Annotated[Quality, typer.Option(help="`score` falls back on `agreement`.")] = "score",
-    min_quality: Annotated[
-        str, typer.Option(metavar="SHARE", help="The share of text's score to keep.")
-    ] = "90%",
+    case: Annotated[Case, typer.Option(help=CASE_HELP)] = "warm",
+    metric: Annotated[Quality, typer.Option(help=METRIC_HELP)] = "score",
+    min_quality: Annotated[str, typer.Option(metavar="SHARE", help=SHARE_HELP)] = "90%",
     no_text: NoTextOption = False,
     as_json: JsonOption = False,
 ) -> None:

@@ -10,6 +10,12 @@ from baton.errors import InputError
 from baton.study.link import NAMED_LINKS, Link
 
 LINK_HELP = f"One of {', '.join(NAMED_LINKS)}; or a rate and a round trip, as in '10 Mbit/s, 40ms'."
+METRIC_HELP = "The score to compare by. With no gold answers, `score` means `agreement`."
+SHARE_HELP = "The share of the full text's score that a method must keep."
+CASE_HELP = (
+    "What the sender has done before the question comes: nothing (cold), the prefill (warm), or "
+    "all that it can (prepared)."
+)
 
 NoTextOption = Annotated[
     bool, typer.Option("--no-text", help="Leave documents, questions and answers out of the page.")

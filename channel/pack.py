@@ -32,7 +32,7 @@ def pack(
         Path | None, typer.Argument(metavar="[FILE]", help="A text file, or chat messages as JSON.")
     ] = None,
     method: Annotated[
-        str, typer.Option(metavar="LABEL", help="As the report labels it, as in 'packed(bits=4)'.")
+        str, typer.Option(metavar="LABEL", help="The method's label, as in 'packed(bits=4)'.")
     ] = "transform",
     calibration: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Text to fit the method's artefact on.")
@@ -45,16 +45,19 @@ def pack(
         typer.Option(metavar="BLOB", help="Pack only what FILE has gained since this blob."),
     ] = None,
     question: Annotated[
-        str | None, typer.Option(metavar="TEXT", help="For a method with aware=true.")
+        str | None, typer.Option(metavar="TEXT", help="The question, for a query-aware method.")
     ] = None,
-    backend: Annotated[BackendName, typer.Option(help="auto is MLX on Apple silicon.")] = "auto",
+    backend: Annotated[
+        BackendName, typer.Option(help="What runs the model. auto is MLX on Apple silicon.")
+    ] = "auto",
     llama_server: Annotated[
         str | None,
         typer.Option(metavar="URL", help="In place of FILE, pack a slot of this llama-server."),
     ] = None,
     slots: SlotsOption = None,
     slot: Annotated[
-        int | None, typer.Option(metavar="N", help="By default, the one that was used last.")
+        int | None,
+        typer.Option(metavar="N", help="The slot to pack; by default, the one used last."),
     ] = None,
     api_key_env: KeyOption = None,
     plugins: PluginOption = None,

@@ -31,7 +31,7 @@ def replay(
     as_json: JsonOption = False,
     again: Annotated[
         bool,
-        typer.Option("--rerun", help="Feed the recorded frames to a new receiver, and compare."),
+        typer.Option("--rerun", help="Send the recorded payloads again, and compare the answers."),
     ] = False,
     plugins: PluginOption = None,
 ) -> None:

@@ -15,7 +15,7 @@ from baton.study.report.sample import Quality
 from baton.study.report.verdict import Assessment
 from baton.study.timeline import Case, Conditions
 from channel.command import JsonOption, RunArgument, application, print_results
-from channel.options import NoTextOption, parse_share
+from channel.options import CASE_HELP, METRIC_HELP, SHARE_HELP, NoTextOption, parse_share
 from channel.reporting import (
     RunWithAnswers,
     print_details,
@@ -31,19 +31,27 @@ def _option(about: str, metavar: str | None = None) -> Any:
 
 def report(
     run: RunArgument,
-    link: Annotated[str | None, _option(f"One of {', '.join(NAMED_LINKS)}.", "NAME")] = None,
-    bandwidth: Annotated[str | None, _option("As in '10 Mbit/s'.", "RATE")] = None,
-    bandwidth_up: Annotated[str | None, _option("Towards the sender, if less.", "RATE")] = None,
+    link: Annotated[str | None, _option(f"Another link: {', '.join(NAMED_LINKS)}.", "NAME")] = None,
+    bandwidth: Annotated[
+        str | None, _option("The rate towards the receiver, as in '10 Mbit/s'.", "RATE")
+    ] = None,
+    bandwidth_up: Annotated[
+        str | None, _option("The rate towards the sender, if it differs.", "RATE")
+    ] = None,
     rtt: Annotated[str | None, _option("The round-trip time, as in 40ms.", "TIME")] = None,
     kept_warm: Annotated[
         bool | None, _option("Whether the connection skips TCP's slow start.")
     ] = None,
-    case: Annotated[Case, _option("What the sender has done before the question.")] = "warm",
-    sender_speed: Annotated[float, _option("Scale the sender's compute: 10 is faster.")] = 1,
-    receiver_speed: Annotated[float, _option("Scale the receiver's compute.")] = 1,
-    metric: Annotated[Quality, _option("`score` falls back on `agreement`.")] = "score",
-    min_quality: Annotated[str, _option("The share of text's score to keep.", "SHARE")] = "90%",
-    csv: Annotated[Path | None, _option("Also write every answer's row here.", "FILE")] = None,
+    case: Annotated[Case, _option(CASE_HELP)] = "warm",
+    sender_speed: Annotated[float, _option("Suppose the sender is this many times as fast.")] = 1,
+    receiver_speed: Annotated[
+        float, _option("Suppose the receiver is this many times as fast.")
+    ] = 1,
+    metric: Annotated[Quality, _option(METRIC_HELP)] = "score",
+    min_quality: Annotated[str, _option(SHARE_HELP, "SHARE")] = "90%",
+    csv: Annotated[
+        Path | None, _option("Also write every answer to this CSV file.", "FILE")
+    ] = None,
     no_text: NoTextOption = False,
     as_json: JsonOption = False,
 ) -> None:

@@ -70,7 +70,9 @@ def run(
         str | None,
         typer.Option(metavar="ADDRESS", help="Run on a Ray cluster; `local` starts one."),
     ] = None,
-    workers: Annotated[int | None, typer.Option(min=1, help="By default, as many as fit.")] = None,
+    workers: Annotated[
+        int | None, typer.Option(min=1, help="Ray workers; by default, as many as fit.")
+    ] = None,
     worker_cpus: Annotated[int | None, typer.Option(min=1, help="Each worker's CPUs.")] = None,
     worker_gpus: Annotated[float | None, typer.Option(min=0, help="Each worker's GPUs.")] = None,
 ) -> None:
@@ -97,7 +99,11 @@ def run(
         raise ServerError(f"{error}. To go on: baton run --resume --out {folder}") from error
     results = summarise(conductor.ledger)
     print_results(conductor.path, results, as_json)
-    say(f"First tokens are for a warm sender, on {plan.settings.link}.", "dim", stderr=True)
+    say(
+        f"Times are for a sender that has prefilled the source, on {plan.settings.link}.",
+        "dim",
+        stderr=True,
+    )
     say_paragraph(headline(conductor.ledger), "bold", stderr=as_json)
     say(f"Next: baton replay {folder}, or baton report {folder}", "dim", stderr=True)
     for sentence in provenance(conductor.ledger):

@@ -19,7 +19,10 @@ from channel.tui.safe import say
 def unpack(
     blobs: Annotated[
         list[Path],
-        typer.Argument(metavar="BLOB [INCREMENT...]", help="In the order they were packed in."),
+        typer.Argument(
+            metavar="BLOB [INCREMENT...]",
+            help="A blob, then any increments in the order of packing.",
+        ),
     ],
     model: Annotated[str | None, typer.Option("--model", metavar="MODEL", help=MODEL_HELP)] = None,
     mlx: Annotated[
@@ -31,7 +34,8 @@ def unpack(
     ] = None,
     slots: SlotsOption = None,
     slot: Annotated[
-        int | None, typer.Option(metavar="N", help="By default, the one unused for longest.")
+        int | None,
+        typer.Option(metavar="N", help="The slot to fill; by default, the one unused for longest."),
     ] = None,
     api_key_env: KeyOption = None,
     plugins: PluginOption = None,

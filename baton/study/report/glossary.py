@@ -17,7 +17,7 @@ _MEASURES = {
     "topic": "the share of right replies on what a conversation was about, which is scored apart",
     "kl": (
         "how far the receiver's predictions move from those with the full text, as the "
-        "Kullback-Leibler divergence in nats for each token; 0 is no change"
+        "Kullback-Leibler divergence in nats per token; 0 is no change"
     ),
     "exp(−kl)": "how like the receiver's predictions are to those with the full text",
     "auc": "the chance that it ranks a token that is about to be needed above one that is not",

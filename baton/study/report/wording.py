@@ -45,7 +45,7 @@ def notes(decision: Decision) -> Iterator[str]:
         failed_on = format_count(len(rest.sample.documents), "document")
         yield f"On {failed_on} that text failed on, the methods that answered, {_ranks(rest)}."
     if controls := [label for label in decision.passing if label not in decision.contenders]:
-        yield f"The share is also reached without handing the source over: {', '.join(controls)}."
+        yield f"The bar is also reached without handing the source over: {', '.join(controls)}."
 
 
 def _ranks(decision: Decision) -> str:
@@ -114,9 +114,9 @@ def _other_links(decision: Decision) -> Iterator[str]:
     elif not decision.sample.has_baseline:
         return
     elif decision.kept and caches.intersection(decision.contenders):
-        yield "No cache that reaches the share is shown to beat text at any bandwidth."
+        yield "No cache that reaches the bar is shown to beat text at any bandwidth."
     elif decision.kept and caches:
-        yield "No method that sends a cache reaches the share."
+        yield "No method that sends a cache reaches the bar."
 
 
 def _list_ranges(ranges: Sequence[Range]) -> str:
