@@ -50,6 +50,7 @@ def compare_at(model: Model, plain, tokens: int, repeats: int) -> None:
     arguments = inspect.signature(type(plain).forward).parameters
     cache_name = "cache" if "cache" in arguments else "past_key_values"
 
+    @torch.inference_mode()  # As the receiver runs.
     def our_prefill() -> None:
         read["past"] = model.extend(prefix, ids[PREFIX_TOKENS:])
 
@@ -58,6 +59,7 @@ def compare_at(model: Model, plain, tokens: int, repeats: int) -> None:
         output = plain(torch.tensor([ids], device=plain.device), logits_to_keep=1)
         read["cache"] = output[cache_name]
 
+    @torch.inference_mode()
     def our_decoding() -> None:
         decode_all(model.open([read["past"]]), [[5]], [Writer(WRITTEN_TOKENS, frozenset())])
 

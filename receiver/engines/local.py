@@ -3,6 +3,8 @@
 from dataclasses import replace
 from pathlib import Path
 
+import torch
+
 from baton.fitting.artefact import Artefact
 from baton.kv.cache import next_position
 from baton.models.model import Model
@@ -17,7 +19,10 @@ from receiver.engines.base import Asked, Engine
 
 
 class LocalEngine(Engine):
-    """Prefills each transfer once, and answers its questions in batches."""
+    """Prefills each transfer once, and answers its questions in batches.
+
+    A short pass on a GPU waits for the host, whose work torch's inference mode cuts.
+    """
 
     def __init__(self, setup: ReceiverSetup) -> None:
         artefacts = [Artefact.load(Path(file)) for file in setup.artefacts.values()]
@@ -50,6 +55,7 @@ class LocalEngine(Engine):
         """Drop the last transfer's prefill."""
         self._prefilled = None
 
+    @torch.inference_mode()
     def enqueue(self, asked: Asked, timed: bool) -> Enqueued:
         """Prefill the segments, unless the last question had the same, and queue the question."""
         clock = self._model.backend.clock
@@ -70,6 +76,7 @@ class LocalEngine(Engine):
             batch_full=self._queue.full,
         )
 
+    @torch.inference_mode()
     def answer(self, on_progress: OnProgress) -> list[Completion]:
         """Answer the queue as one batch."""
         return self._queue.answer(on_progress)

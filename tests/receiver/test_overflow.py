@@ -41,7 +41,10 @@ def test_one_context_that_overflows_leaves_the_rest_of_its_batch_answered(run, m
         layers = (replace(each, values=each.values * torch.inf) for each in segment.cache.layers)
         return CacheRows(segment.cache.with_layers(layers))
 
-    monkeypatch.setattr(ReceiverState, "read", lambda state, got: read(state, map(spoil, got)))
+    def read_spoilt(state, segments, question):
+        return read(state, list(map(spoil, segments)), question)
+
+    monkeypatch.setattr(ReceiverState, "read", read_spoilt)
     done = run(["text", "kv"], **settings)
     assert done.answers("text") == expected
     assert all("NaN or infinite" in row["error"] for row in done.rows if row["method"] == "kv")

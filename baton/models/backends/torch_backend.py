@@ -152,7 +152,7 @@ class TorchBackend(Backend):
         running = RunningPass(forward, self._architecture, last_layer=len(self._layer_kinds) - 1)
         logits = embeddings.new_empty(0)
         with ExitStack() as stack:
-            if trace := forward.trace:
+            if (trace := forward.trace) and forward.wanted:
 
                 def keep_hidden(module: Any, inputs: tuple[Tensor]) -> None:
                     trace.hidden = inputs[0][0, -1]

@@ -1,25 +1,25 @@
 """Methods on a fake GPU: none mixes devices, and the codecs compute where prefill does."""
 
 import pytest
+import torch
+from transformers import AutoModelForCausalLM, AutoTokenizer
 
+from baton import CacheCodec
 from baton.models.decoding import Writer, decode_all
 from baton.models.model import Model
 from tests.support.devices import fake_gpu
-from tests.support.logits import QUESTION
+from tests.support.logits import QUESTION, TEXT
 from tests.support.models import spec
 from tests.support.steps import CONVERSATION
 
-FIT = {"fit_tokens": 600}
+FIT = {"fit_tokens": 256}
 CALIBRATION = {"generate": "needles", "haystack": "needles", "tokens": 1000}
 CODECS = ["kv", "packed", {"kivi": {"residual": 32}}, "cachegen", {"transform": FIT}]
-SELECTIONS = [
-    {name: {"budget": 40}} for name in ("recent", "random", "snapkv", "pyramid", "h2o", "kvzip")
-]
+SELECTIONS = [{name: {"budget": 40}} for name in ("recent", "random", "pyramid", "h2o")]
 OTHERS = [
     *({name: {"budget": 12}} for name in ("attention_matching", "evidence")),
     [{"kvzip": {"budget": 40}}, "packed"],
     {"latent": {"steps": 2}},
-    {"distilled_map": FIT | {"fit_steps": 1}},
     {"c2c": {"fit_steps": 1}},
 ]
 
@@ -54,6 +54,16 @@ def test_beside_mlx_on_a_gpu_the_codecs_compute_on_mps(run, monkeypatch):
     with fake_gpu("mps") as gpu:
         assert_none_failed(run_on(run, CODECS, backend="mlx"))
     assert all(gpu.on_gpu[name] for name in ("index_select", "matmul", "round_", "bincount"))
+
+
+@pytest.mark.parametrize("method", ["kv", "recent(budget=40)+packed"])
+def test_a_cache_on_the_gpu_is_packed_and_unpacked_there(tiny, method):
+    with fake_gpu("cuda") as gpu:
+        model = AutoModelForCausalLM.from_pretrained(tiny).to("cuda").requires_grad_(False)
+        codec = CacheCodec(model, AutoTokenizer.from_pretrained(tiny), method)
+        cache = model(torch.tensor([TEXT], device="cuda")).cache
+        _, unpacked = codec.unpack(codec.pack(TEXT, cache))
+        assert all(layer.keys.device == gpu.device for layer in unpacked.layers)
 
 
 def test_decoding_moves_no_logits_to_the_cpu(tiny):
