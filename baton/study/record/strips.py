@@ -1,4 +1,4 @@
-"""A conversation's tokens, as the screen and the report draw them."""
+"""A conversation's tokens, as the screen draws them."""
 
 import re
 from bisect import bisect_left, bisect_right
