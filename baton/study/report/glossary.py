@@ -59,7 +59,7 @@ def origin(info: MethodInfo) -> str:
 def explained(sample: Sample, result: MethodResult) -> Iterator[tuple[str, str, str]]:
     """Each of a method's measures, with its value and its meaning."""
     for name, interval in (result.intervals | result.measures).items():
-        yield name, _written(interval), _meaning(sample, name)
+        yield name, _written(interval, 3 if name == "kl" else 2), _meaning(sample, name)
     yield "answers", f"{result.questions:,}", "how many it was asked for"
     if result.failed:
         yield "failed", f"{result.failed:,}", "answers that ended in an error"
@@ -91,7 +91,10 @@ def _meaning_of_score(ledger: Ledger) -> str:
     return _DATA_SET_SCORES[ledger.document.metric]
 
 
-def _written(interval: Interval) -> str:
+def _written(interval: Interval, decimals: int) -> str:
+    """The range goes on a line of its own, so that a table of many stays narrow."""
     if interval.low is None:
-        return f"{interval.mean:.3g}"
-    return f"{interval.mean:.3g} ({interval.low:.3g} to {interval.high:.3g})"
+        return f"{interval.mean:.{decimals}f}"
+    return "{:.{n}f}\n{:.{n}f} to {:.{n}f}".format(
+        interval.mean, interval.low, interval.high, n=decimals
+    )

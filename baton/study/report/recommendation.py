@@ -21,7 +21,8 @@ class Recommendation(Record):
     prospect: str
     basis: str
     method: str | None
-    """What the rest is about: the recommended method or, if that is text, the most promising."""
+    """What the rest is about: the recommended method or, if that is text, the most promising
+    one, provided that its measured score reaches the bar."""
     about: str
     gain: str
     cost: str
@@ -32,7 +33,8 @@ class Recommendation(Record):
 def recommend(decision: Decision) -> Recommendation:
     """A decision in words."""
     chosen, promising, sample = decision.recommended, decision.most_promising, decision.sample
-    method = promising if chosen == decision.reference and promising else chosen
+    is_worth_a_look = chosen == decision.reference and promising in decision.contenders
+    method = promising if is_worth_a_look else chosen
     info = sample.methods[method] if method else None
     return Recommendation(
         title=confidence.title(chosen, decision.confident),

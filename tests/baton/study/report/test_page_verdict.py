@@ -116,7 +116,7 @@ def test_the_controls_drive_every_section_as_the_command_that_the_page_gives_doe
         lambda: slide(page, "receiverSpeed", -0.5),
         lambda: slide(page, "bar", 1),
     ]
-    gains = set()
+    times = set()
     for move in moves:
         move()
         command = shlex.split(page.inner_text("#command"))
@@ -125,9 +125,10 @@ def test_the_controls_drive_every_section_as_the_command_that_the_page_gives_doe
         assert [page.inner_text(each) for each in ("#title", "#outcome")] == [said["title"]] * 2
         assert page.inner_text(".method.recommended .name") == recommended
         assert page.get_attribute(".point.recommended", "data-tip").count(f"{recommended}: ") == 1
-        assert page.inner_text("#code") == said["code"] and page.inner_text("#gain") == said["gain"]
-        gains.add((said["gain"], said["confidence"]))
-    assert len(gains) == len(moves)
+        for name in ("code", "gain"):
+            assert "".join(page.locator(f"#{name}").all_inner_texts()) == said[name]
+        times.add(page.inner_text("#methods"))
+    assert len(times) == len(moves)
 
 
 def test_the_page_opens_on_the_options_that_it_was_written_with(show, tmp_path):

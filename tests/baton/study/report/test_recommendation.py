@@ -59,6 +59,14 @@ def test_on_too_few_documents_the_code_is_the_most_promising_method_s(tmp_path):
     assert "same model" in said["needs"] and 'CacheCodec(model, tokenizer, "kv")' in said["code"]
 
 
+def test_a_method_that_scores_under_the_bar_is_not_put_forward(tmp_path):
+    record_trials(
+        tmp_path, {"text": [(900, 2, [1])] * 6, "kv": [(9000, 1, [n % 6 > 0]) for n in range(6)]}
+    )
+    said = json.loads(baton("report", tmp_path, "--json").stdout)["recommendation"]
+    assert "kv" in said["prospect"] and (said["method"], said["code"]) == ("text", "")
+
+
 def test_the_lines_for_a_text_method_give_what_the_run_sent(run):
     short = {"truncate": {"budget": 9}}
     methods = [short, {"retrieve": {"budget": 24}}, {"summary": {"budget": 4}}, [short, "zstd"]]

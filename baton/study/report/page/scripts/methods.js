@@ -93,7 +93,12 @@ function interval({ mean, low, high }, bar) {
 }
 
 function details(decision, method) {
-  const explained = ([name, value, about]) => [name, html("b", {}, value), " ", small(about)];
+  const explained = ([name, value, about]) => [
+    name,
+    html("b", {}, value.replace(/\n(.*)/, " ($1)")),
+    " ",
+    small(about),
+  ];
   const link = (section, words) =>
     html("button", { class: "link", onclick: () => goTo(section) }, words);
   return html(

@@ -17,8 +17,8 @@ export class Decision {
     const settled = () =>
       this.bar.can_settle && !undecided.length && !this.droppedUndecided().length;
     this.confident = Boolean(this.recommended) && (!fallsBack || settled());
-    /** The method to tell of: the recommended one or, if that is text, the most promising. */
-    this.subject = fallsBack ? (this.promising ?? this.recommended) : this.recommended;
+    /** The method to tell of: the recommended one or, if that is text, one that reaches the bar. */
+    this.subject = fallsBack && reaching.length ? this.promising : this.recommended;
   }
 
   /** What Python found of a method's quality at this bar. */
