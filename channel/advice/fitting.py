@@ -13,6 +13,8 @@ def fit_prospect(situation: Situation, decision: Decision) -> str | None:
     is_timed = {BASELINE, FLOOR} <= set(sample.compared)
     if situation.shared is None or FITTED_CODEC in sample.methods or not is_timed:
         return None
+    if situation.tokens >= situation.window:
+        return None
     size = situation.cache_bytes(FITTED_CODEC)
     cache = Hop(down=True, bytes=size, read_s=0, blind_s=0, live_s=0, taking_s=0)
     soonest = float(first_token_time([cache], decision.time(FLOOR).mean, decision.given))

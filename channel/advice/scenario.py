@@ -17,7 +17,7 @@ from baton.steps.step import known_steps
 from baton.study.record.results import BASELINE, FLOOR
 from baton.study.scenario.load import Scenario, load_scenario
 from baton.study.units import format_count
-from channel.advice.grid import Situation, choose_methods
+from channel.advice.grid import FITTED_CODEC, Situation, choose_methods
 from channel.advice.situation import survey
 from channel.options import link_settings
 
@@ -93,6 +93,11 @@ def propose(request: Request, overrides: Sequence[str] = ()) -> Proposal:
     has_given_methods = scenario.tree.place(("methods",)).name.startswith("--set")
     if not has_given_methods:
         labels = choose_methods(situation)
+    if request.fit and FITTED_CODEC not in {each.name for m in labels for each in parse_label(m)}:
+        raise InputError(
+            f"--fit has no effect, since `{FITTED_CODEC}` is not among the methods for these "
+            f"documents on this link: {', '.join(labels)}. --set methods=[...] can name it"
+        )
     settings["methods"] = [_entry(parse_label(label)) for label in labels]
     remarks = list(_remarks(len(material.documents), task, labels, situation, obstacle))
     if (receiver := scenario.end("receiver")).is_text_only and not receiver.tokenizer:

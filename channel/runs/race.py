@@ -38,8 +38,14 @@ class Race:
     def trials(self, ledger: Ledger, emit: Emit) -> Iterator[tuple[int, list[int]]]:
         """Each document with the methods to try on it, to be done before the next is taken.
 
-        A method that is no longer beaten goes through the documents that it missed first.
+        Trials that failed before a resume come first. A method that is no longer beaten goes
+        through the documents that it missed before any other goes on.
         """
+        for document in range(ledger.start.documents):
+            tried = (at for at, trials in enumerate(ledger.finished) if document in trials)
+            if failed := [method for method in tried if not ledger.succeeded(document, method)]:
+                self._check_time()
+                yield document, failed
         while True:
             beaten = beaten_methods(ledger, self.share)
             for method, reason in beaten.items():

@@ -234,3 +234,20 @@ def test_the_folder_of_the_documents_cannot_be_the_runs(server):
     done = baton("advise", "notes", "--model=scripted", "--url", server.url, "--out=notes")
     assert done.exit_code == 2 and "holds the documents" in done.stderr
     assert [each.name for each in Path("notes").iterdir()] == ["a.md"]
+
+
+def test_a_resume_tries_again_what_failed_and_takes_up_the_method(server):
+    def refuses_summaries(heard):
+        return Refusal(400, "busy") if "Summarise" in heard.prompt else helpful(heard)
+
+    server.script = refuses_summaries
+    done = advise_at(server, "--documents=2", "--set=methods=[summary: {budget: 9}]")
+    assert "it failed where text answered" in done.stdout
+    server.script = helpful
+    result = json.loads(baton("advise", "--resume", "--out=out", "--json").stdout)
+    assert [(each["questions"], each["failed"]) for each in result["methods"]] == [(2, 0)] * 3
+
+
+def test_a_fit_that_would_not_be_tried_is_refused(tiny):
+    done = baton("advise", "task.jsonl", "--model", tiny, "--fit", "--link=radio")
+    assert done.exit_code == 2 and "--fit has no effect" in done.stderr

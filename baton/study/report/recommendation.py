@@ -70,7 +70,8 @@ def basis(decision: Decision) -> str:
     source = f" from {start.task}" if start.task else ""
     opening = f"This rests on {questions} about {documents}{source}."
     measure = [glossary.quality(sample), *provenance(sample.ledger)]
-    return " ".join([opening, *_cautions(sample), *measure, *confidence.yardsticks(decision)])
+    cautions = [*_beyond_text(decision), *_cautions(sample)]
+    return " ".join([opening, *cautions, *measure, *confidence.yardsticks(decision)])
 
 
 def needs(sample: Sample, method: str) -> str:
@@ -88,6 +89,14 @@ def _prospect(decision: Decision) -> str:
     return confidence.DROPPED.format(
         methods=", ".join(map(short_label, decision.dropped_undecided))
     )
+
+
+def _beyond_text(decision: Decision) -> Iterator[str]:
+    if not (rest := decision.beyond_text):
+        return
+    documents = format_count(len(decision.sample.beyond_text), "more document")
+    best = f", where {rest.reference} scores best" if rest.shown else ""
+    yield f"It does not hold for {documents} on which text failed{best}."
 
 
 def _cautions(sample: Sample) -> Iterator[str]:

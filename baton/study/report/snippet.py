@@ -10,10 +10,12 @@ from baton.study.record.ledger import Ledger
 
 _NO_TEMPLATE = hashlib.sha256(b"").hexdigest()[:16]
 _COMPRESSORS = {"gzip": "gzip", "zstd": "zstandard"}
-_INPUTS = [
-    'text = "Put the document that the sender holds here."',
-    'question = "And what the receiver is asked here?"',
-]
+_TEXT = 'text = "Put the document that the sender holds here."'
+_MESSAGES = (
+    'messages = [{"role": "user", "content": "Put the conversation that the sender holds"}, '
+    '{"role": "assistant", "content": "here."}]'
+)
+_QUESTION = 'question = "And what the receiver is asked here?"'
 
 
 def obstacle_to_use(ledger: Ledger, method: MethodInfo) -> str | None:
@@ -34,11 +36,13 @@ def snippet(ledger: Ledger, method: MethodInfo) -> str:
     if (usage := method.usage) is None or obstacle_to_use(ledger, method):
         return ""
     imports, loading = _loading(ledger, usage)
+    # Given as one string, a conversation would have no turns for a method to go by.
+    has_turns = bool(ledger.start.receiver.style.first_speakers and usage.runs_in)
     if usage.runs_in == "CacheCodec":
-        applying = _hand_over_cache(ledger, method)
+        applying = _hand_over_cache(ledger, method, has_turns)
     else:
-        applying = _hand_over_text(method, usage)
-    blocks = [imports, _INPUTS + loading, applying]
+        applying = _hand_over_text(method, usage, has_turns)
+    blocks = [imports, [_MESSAGES if has_turns else _TEXT, _QUESTION, *loading], applying]
     return "\n\n".join("\n".join(block) for block in blocks)
 
 
@@ -65,11 +69,12 @@ def _loading(ledger: Ledger, usage: Usage) -> tuple[list[str], list[str]]:
     return imports, lines
 
 
-def _hand_over_text(method: MethodInfo, usage: Usage) -> list[str]:
+def _hand_over_text(method: MethodInfo, usage: Usage, has_turns: bool) -> list[str]:
     lines, sent = [], "text"
     if usage.runs_in:
         steps = parse_label(method.label)
-        arguments = ["text", _quoted(format_label(steps[:-1] if usage.compression else steps))]
+        arguments = ["messages" if has_turns else "text"]
+        arguments += [_quoted(format_label(steps[:-1] if usage.compression else steps))]
         arguments += ["question=question"] if method.aware else []
         arguments += ["tokenizer=tokenizer"] if usage.loads else []
         arguments += ["model=model"] if usage.loads == "model" else []
@@ -82,15 +87,19 @@ def _hand_over_text(method: MethodInfo, usage: Usage) -> list[str]:
     return [*lines, f"print({sent})  # The receiver reads this in place of the text."]
 
 
-def _hand_over_cache(ledger: Ledger, method: MethodInfo) -> list[str]:
+def _hand_over_cache(ledger: Ledger, method: MethodInfo, has_turns: bool) -> list[str]:
     settings = ["model", "tokenizer", _quoted(method.label)]
     digests = [ledger.artefacts[each].digest for each in method.recipes if each in ledger.artefacts]
     if len(digests) == 1 and digests[0]:
         settings.append(f"artefact={_quoted(digests[0])}")
     prompt = ['prompt = text + "\\n\\n" + question']
+    chat = 'chat = [{"role": "user", "content": text + "\\n\\n" + question}]'
+    if has_turns:
+        prompt.insert(0, 'text = "\\n\\n".join(each["content"] for each in messages)')
+        chat = 'chat = [*messages, {"role": "user", "content": question}]'
     if not ledger.agents or ledger.agents.agents["sender"].template != _NO_TEMPLATE:
         prompt = [
-            'chat = [{"role": "user", "content": text + "\\n\\n" + question}]',
+            chat,
             "prompt = tokenizer.apply_chat_template(chat, add_generation_prompt=True, "
             "tokenize=False)",
         ]

@@ -117,3 +117,21 @@ def test_every_step_explains_itself_in_a_line_or_two(name):
     fields = known_steps()[name].model_fields
     settings = ", ".join(f"{key}=8" for key, field in fields.items() if field.is_required())
     assert 15 < len(usage_of(parse_label(f"{name}({settings})")).about) < 200
+
+
+def test_it_says_which_documents_it_does_not_hold_for(tmp_path):
+    text = [(90, 1, [1])] * 2 + [(900, 0, "too long")] * 3
+    record_trials(tmp_path, {"text": text, "gzip": text, "last_turns": [(90, 1, [1])] * 5})
+    said = json.loads(baton("report", tmp_path, "--json").stdout)["recommendation"]
+    assert "3 more documents on which text failed, where last_turns scores best" in said["basis"]
+
+
+def test_the_lines_for_a_conversation_take_its_turns(run):
+    said = ["Where to?", "North.\n\nThen east.", "How far?", "A mile.\n\nOr two."]
+    roles = ["user", "assistant"] * 2
+    messages = [{"role": role, "content": each} for role, each in zip(roles, said, strict=True)]
+    codes = snippets(run([{"last_turns": {"turns": 2}}, "kv"], task={"messages": messages}))
+    short = variables_after(codes["last_turns(turns=2)"], messages=messages)["short"]
+    assert "How far?" in short and "east" not in short
+    cached = variables_after(codes["kv"])
+    assert [each["role"] for each in cached["chat"]] == roles[:3] and cached["blob"]
