@@ -254,3 +254,10 @@ def test_a_file_of_questions_names_a_table_s_documents_by_title_or_number(tmp_pa
 def test_one_file_may_be_a_document_a_trace_or_a_table(tmp_path, name, content, text):
     (document,) = material(write(tmp_path, {name: content}) / name).documents
     assert document.text == text
+
+
+def test_the_questions_of_a_run_that_stopped_while_it_drafted_are_no_document(tmp_path):
+    (tmp_path / "run").mkdir()
+    for name in ("notes.md", "run/drafter.log", "run/questions.csv"):
+        (tmp_path / name).write_text(f"The text of {name}.")
+    assert [each.title for each in Task(file=tmp_path).load(len)] == ["notes.md"]

@@ -126,9 +126,14 @@ def _reason_against_folder(entry: os.DirEntry[str]) -> str | None:
         return "named like a secret"
     if entry.name in _MADE_BY_TOOLS or _has(entry, "pyvenv.cfg"):
         return "installed or generated"
-    if _has(entry, RUN_MARKER) or (_has(entry, "transcript.jsonl") and _has(entry, "sender.log")):
-        return "a run of Baton's"
-    return None
+    return "a run of Baton's" if _is_a_run(entry) else None
+
+
+def _is_a_run(folder: os.DirEntry[str]) -> bool:
+    """One that stopped while it drafted has gold answers, though no sender has started."""
+    if _has(folder, RUN_MARKER) or _has(folder, "drafter.log"):
+        return True
+    return _has(folder, "transcript.jsonl") and _has(folder, "sender.log")
 
 
 def _has(folder: os.DirEntry[str], name: str) -> bool:
