@@ -3,6 +3,8 @@
 import re
 from pathlib import Path
 
+import pytest
+
 from baton.steps.step import known_steps
 from scripts.settings_reference import PAGE, reference
 
@@ -16,6 +18,12 @@ def prose(page: Path) -> str:
 
 def links(page: Path) -> list[str]:
     return re.findall(r"\]\((?!https?:)([^)\s]+)\)", prose(page))
+
+
+def anchors(page: Path) -> set[str]:
+    """As GitHub makes them from headings."""
+    headings = re.findall(r"^#+ (.*)", prose(page), flags=re.MULTILINE)
+    return {re.sub(r"[^\w\- ]", "", each.lower()).replace(" ", "-") for each in headings}
 
 
 def test_the_settings_reference_is_current():
@@ -36,3 +44,15 @@ def test_every_step_has_its_section_with_the_label_that_the_code_gives():
 
 def test_the_readme_lists_every_page():
     assert {f"docs/{page.name}" for page in MANUAL} <= set(links(ROOT / "README.md"))
+
+
+@pytest.mark.parametrize(
+    "page", [ROOT / "README.md", ROOT / "CHANGELOG.md", *MANUAL], ids=lambda page: page.name
+)
+def test_links_lead_to_a_file_and_a_heading(page):
+    def is_broken(link: str) -> bool:
+        file, _, anchor = link.partition("#")
+        target = page.parent / file if file else page
+        return not target.exists() or bool(anchor and anchor not in anchors(target))
+
+    assert list(filter(is_broken, links(page))) == []
