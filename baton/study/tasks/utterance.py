@@ -62,7 +62,7 @@ class Utterance(Layout):
             return {"role": role, "content": [_result(result_text(content), call)]}
         calls = _listed(fields.get("tool_calls") or fields.get("function_call"))
         said = blocks(content or fields.get("refusal")) + list(map(call_block, calls))
-        if not said and role not in ("system", "assistant"):
+        if not said and _may_have_other_words(fields, role):
             raise ValueError("expected some text in `content`")
         return {"role": role, "content": said}
 
@@ -80,6 +80,13 @@ def blocks(content: Any) -> list[Block]:
         else:
             found.append(block)
     return found
+
+
+def _may_have_other_words(fields: dict[str, Any], role: Any) -> bool:
+    """Whether a message with nothing in `content` may be in an unknown format, and not empty."""
+    if any(fields.get(name) for name in ("text", "parts", "message")):
+        return True
+    return role == "user" and "content" not in fields
 
 
 def _with_role(message: dict[Any, Any]) -> dict[str, Any]:

@@ -252,7 +252,8 @@ REFUSED = {
     "title: the text holds half of a character": [RECORDS[0] | {"title": "Kiln \ud83d"}],
     "system: the text holds half": [{"messages": [{"user": "Hi"}], "system": "\udc00"}],
     "answers: expected a list": table(NAMES, [KILN, "Who?", "['a' ... 'z']"]),
-    r"messages\.0: expected some text": [{"messages": [{"user": ""}]}],
+    r"messages\.0: expected some text": [{"messages": [{"role": "user", "said": "Hi"}]}],
+    "expected at least one turn": [{"messages": [{"user": ""}]}],
 }
 
 

@@ -39,6 +39,13 @@ def test_every_format_gives_the_same_turns_alone_or_in_a_folder(tmp_path, trace)
     assert said(file) == said(tmp_path) == [TURNS]
 
 
+@pytest.mark.parametrize("empty", ["", " ", None, []])
+def test_an_empty_turn_is_left_out(tmp_path, empty):
+    said = [("user", "Hi"), ("assistant", empty), ("user", empty), ("assistant", "Hello")]
+    messages = ({"role": role, "content": content} for role, content in said)
+    assert read(tmp_path, *messages) == [said[0], said[-1]]
+
+
 def test_a_trace_may_be_a_message_to_a_line(tmp_path):
     assert read(tmp_path, *traces.openai()["messages"]) == TURNS[1:]
 
@@ -73,6 +80,7 @@ def test_faulty_arguments_empty_results_and_errors_are_kept(tmp_path):
     [
         ({"role": "assistant", "tool_calls": [{"function": {}}]}, "with its `name`"),
         ({"role": "tool", "content": [{"type": "image", "source": {}}]}, "has an image"),
+        ({"role": "assistant", "text": "Hello"}, "some text in `content`"),
         ({"role": "critic", "content": "No."}, "role: expected"),
     ],
 )
