@@ -4,6 +4,7 @@ A transcript refers to both by number, so those that it has keep theirs, whereve
 lists them now.
 """
 
+import re
 from collections import defaultdict, deque
 from collections.abc import Iterator, Mapping, Sequence
 from typing import TypeVar
@@ -17,6 +18,7 @@ from channel.runs.digests import document_digest
 Item = TypeVar("Item")
 
 _QUESTIONS_PART = "the questions on document"
+_NUMBERED_DOCUMENT = re.compile(r"\bdocument \d")
 _FITTING_PARTS = ("the calibration text", "fit_with`")
 # These two count by the style that comes of them, which new documents can change as well.
 _STYLE_SETTINGS = ("the setting `prompt`", "the setting `answer_tokens`")
@@ -71,6 +73,17 @@ def binding_parts(
         return name in then or name.startswith("the setting")
 
     return {name: value for name, value in parts.items() if is_binding(name)}
+
+
+def with_lost_files(changes: list[str], earlier: RunStarted, now: RunStarted) -> list[str]:
+    """The changes by file, if a folder has lost some, since others then take their numbers."""
+    if not (earlier.sample and now.sample):
+        return changes
+    lost = [title for title in earlier.sample.titles if title not in now.sample.titles]
+    others = [change for change in changes if not _NUMBERED_DOCUMENT.search(change)]
+    if not lost or others == changes:
+        return changes
+    return [*(f"{title} is no longer among the documents" for title in lost), *others]
 
 
 def style_changes(then: Style, now: Style) -> Iterator[str]:

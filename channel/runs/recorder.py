@@ -9,7 +9,7 @@ from baton.study.record.ledger import Ledger
 from baton.study.record.results import result_rows
 from baton.study.record.transcript import has_events, read_events
 from channel.runs.folder import RunFolder
-from channel.runs.growth import binding_parts, style_changes
+from channel.runs.growth import binding_parts, style_changes, with_lost_files
 from channel.runs.identity import Parts, conflicts, differences, listed, loaded_parts
 from channel.runs.invocation import require_resumable
 from channel.tui.display import Display
@@ -40,7 +40,8 @@ class Recorder:
         then, now = require_resumable(run, earlier), require_resumable(run, start)
         binding = (binding_parts(parts, then, earlier, start) for parts in (then, now))
         styles = earlier.receiver.style, start.receiver.style
-        self._refuse([*differences(*binding), *style_changes(*styles)])
+        changes = with_lost_files(differences(*binding), earlier, start)
+        self._refuse([*changes, *style_changes(*styles)])
         if not self.ledger.trials_done:  # There is nothing that other models could be mixed with.
             self._loaded = {}
 

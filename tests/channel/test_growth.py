@@ -101,3 +101,15 @@ def test_files_that_a_folder_gains_displace_none_of_its_sample(tmp_path, tiny):
     grown = run(files=30, documents=3)
     assert [row["title"] for row in grown.rows()][:2] == titles
     assert latest_trials(grown) == [(2, "none"), (2, "text")]
+
+
+def test_a_file_that_a_folder_has_lost_is_named_and_no_other(tmp_path, tiny):
+    (folder := tmp_path / "notes").mkdir()
+    for number in range(3):
+        (folder / f"{number}.txt").write_text(f"Note {number}.")
+    task = {"file": "notes", "questions": ["Which?"]}
+    scenario = write_scenario(tmp_path, tiny, ["text"], task=task)
+    first = api.run(scenario, out=tmp_path / "out").rows()[0]["title"]
+    (folder / first).unlink()
+    with pytest.raises(InputError, match=rf"resumed: {first} is no longer among the documents\."):
+        api.run(scenario, out=tmp_path / "out", resume=True)
