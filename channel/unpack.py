@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from baton.errors import InputError
+from baton.models.architecture import match_mlx_lm
 from baton.plugins import load_plugins
 from channel.command import JsonOption, PluginOption, application, print_json
 from channel.handoff.blobs import BlobFiles, in_words
@@ -46,7 +47,7 @@ def unpack(
     server = LlamaServer.from_options(llama_server, slots, slot, api_key_env)
     if server and mlx is not None:
         raise InputError("give --llama-server or --mlx, and not both")
-    files, mismatch = BlobFiles(blobs), None
+    files, mismatch, proviso = BlobFiles(blobs), None, ""
     if server:
         if model is None:
             raise InputError("--llama-server needs --model, the model that the blob was packed for")
@@ -58,6 +59,8 @@ def unpack(
     elif model is not None:
         _, checkpoint = find_model(model)
         mismatch = files.mismatch(checkpoint)
+        if mismatch and _is_for_mlx_lm(files, model):
+            mismatch, proviso = None, " as mlx-lm runs it, which is not as transformers does"
 
     if as_json:
         print_json(
@@ -78,9 +81,15 @@ def unpack(
             command = f"mlx_lm.generate --prompt-cache-file {shlex.quote(str(mlx))}"
             say(f"Wrote {mlx}. To ask a question: {command} --prompt QUESTION")
         elif model is not None and mismatch is None:
-            say(f"It is for {model}.")
+            say(f"It is for {model}{proviso}.")
     if mismatch:
         raise mismatch
+
+
+def _is_for_mlx_lm(files: BlobFiles, model: str) -> bool:
+    _, checkpoint = find_model(model)
+    match_mlx_lm(checkpoint.config)
+    return files.mismatch(checkpoint) is None
 
 
 if __name__ == "__main__":

@@ -23,7 +23,7 @@ from baton.adapters.mlx_twin import transformers_twin
 from baton.errors import InputError
 from baton.kv.cache import Cache, Layer
 from baton.kv.carried import Recurrence, Window
-from baton.models.architecture import LayerKind, rope_parameters
+from baton.models.architecture import LayerKind, match_mlx_lm
 from baton.models.backends import mlx_models
 from baton.models.backends.mlx_arrays import Array, to_mlx, to_torch
 from baton.models.backends.mlx_backend import MlxBackend
@@ -143,14 +143,3 @@ def _config(loaded: Any) -> Any:
         raise InputError(f"transformers does not know the architecture {kind}") from error
     match_mlx_lm(config)
     return config
-
-
-def match_mlx_lm(config: Any) -> None:
-    """Change a configuration to say what stock mlx-lm does, where that is not what it says."""
-    rope = rope_parameters(config)
-    if rope.get("truncate") is False:
-        rope["truncate"] = True
-    if "long_factor" in rope:
-        rope["short_factor"] = rope["long_factor"]
-    if config.model_type == "gemma2":
-        config.layer_types = ["full_attention"] * config.num_hidden_layers

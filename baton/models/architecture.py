@@ -112,6 +112,17 @@ def rope_parameters(config: Any) -> dict[str, Any]:
     return parameters.get("full_attention", parameters) or {}
 
 
+def match_mlx_lm(config: Any) -> None:
+    """Change a configuration to say what stock mlx-lm does, where that is not what it says."""
+    rope = rope_parameters(config)
+    if rope.get("truncate") is False:
+        rope["truncate"] = True
+    if "long_factor" in rope:
+        rope["short_factor"] = rope["long_factor"]
+    if config.model_type == "gemma2":
+        config.layer_types = ["full_attention"] * config.num_hidden_layers
+
+
 def _kinds(config: Any) -> list[Kind]:
     if "rope_type" not in rope_parameters(config):
         raise UnsupportedError("it has no attention with a rotary position embedding")

@@ -6,6 +6,7 @@ from pathlib import Path
 from baton.errors import InputError, missing_extra
 from baton.handoff.blob import read_in_order
 from baton.handoff.cache_codec import CacheCodec
+from baton.models.architecture import match_mlx_lm
 from channel.handoff.blobs import BlobFiles
 from channel.handoff.models import files_of, find_model
 from channel.handoff.output import output_file
@@ -22,8 +23,6 @@ def write_prompt_cache(files: BlobFiles, model: str, path: Path) -> None:
         spec, checkpoint = find_model(model)
         import mlx_lm
         from mlx_lm.models.cache import save_prompt_cache
-
-        from baton.adapters.mlx_lm import match_mlx_lm
 
         match_mlx_lm(checkpoint.config)
         if error := files.mismatch(checkpoint):

@@ -151,6 +151,15 @@ def test_unpack_says_what_a_blob_holds_and_whose_it_is(pack, tiny, checkpoint):
     assert modules_loaded_by("unpack", "a.baton").isdisjoint({"torch", "mlx"})
 
 
+def test_a_blob_is_known_for_a_model_that_mlx_lm_runs_in_its_own_way(family_folder, tmp_path):
+    mlx_lm = pytest.importorskip("mlx_lm")
+    folder = family_folder("gemma2", "mlx")
+    codec = CacheCodec(*mlx_lm.load(str(folder)), method="kv")
+    (blob := tmp_path / "a.baton").write_bytes(codec.pack([5, 6, 7]))
+    told = baton("unpack", blob, "--model", folder)
+    assert told.exit_code == 0 and "as mlx-lm runs it" in " ".join(told.stdout.split())
+
+
 def test_help_loads_no_torch():
     assert modules_loaded_by("pack", "--help").isdisjoint({"torch", "mlx"})
 
