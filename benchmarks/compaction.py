@@ -41,6 +41,7 @@ def main() -> None:
     parser.add_argument("data", type=Path, help="a SQuAD-format file, such as xquad.en.json")
     parser.add_argument("--budget", default="25%")
     options = parser.parse_args()
+    torch.set_num_threads(1)  # OpenMP's threads would not survive a fork.
     text = "\n\n".join(document.text for document in read_documents(options.data))
     with tempfile.TemporaryDirectory() as scratch:
         folder = models.build(Path(scratch), num_hidden_layers=2, max_position_embeddings=16384)
@@ -48,7 +49,7 @@ def main() -> None:
         for name in ("kvzip", "attention_matching"):
             jobs = [(folder, name, options.budget, checkpoint.cut(text, each)) for each in LENGTHS]
             # Each gets a new process, since a process's peak cannot be reset.
-            with multiprocessing.get_context("spawn").Pool(1, maxtasksperchild=1) as pool:
+            with multiprocessing.get_context("fork").Pool(1, maxtasksperchild=1) as pool:
                 found = pool.starmap(measured, jobs, chunksize=1)
             for tokens, (seconds, mebibytes) in zip(LENGTHS, found, strict=True):
                 print(f"{name}, {tokens:,} tokens: {seconds:.2f} s, {mebibytes:.0f} MiB")
