@@ -1,4 +1,4 @@
-"""Transcripts in format 1, whose `crossed` events have a field that is gone."""
+"""Transcripts of earlier releases. In format 1, `crossed` events have a field that is gone."""
 
 import json
 from pathlib import Path
@@ -7,6 +7,7 @@ import pytest
 
 from baton.errors import InputError
 from baton.study.record.transcript import event_line, is_cut_off, read_events
+from channel import api
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 OLD = [FIXTURES / "transcript-1.jsonl", FIXTURES / "release-0.2.0/run/transcript.jsonl"]
@@ -21,6 +22,20 @@ def test_an_old_transcript_loses_nothing_but_waited_for(path):
         if event.event == "crossed":
             line.pop("waited_for", None)
             assert json.loads(event_line(event)).items() >= line.items()
+
+
+def test_a_transcript_in_format_2_keeps_every_field():
+    def holds(now, then):
+        if isinstance(then, dict):
+            return all(holds(now[key], value) for key, value in then.items())
+        if isinstance(then, list):
+            return all(holds(*pair) for pair in zip(now, then, strict=True))
+        return now == then
+
+    path = FIXTURES / "transcript-2.jsonl"
+    read = [json.loads(event_line(event)) for event in read_events(path)]
+    assert holds(read, list(map(json.loads, path.read_bytes().splitlines())))
+    assert set(api.load(path).results()) == {"text", "h2o(budget=24)", "references(budget=120)"}
 
 
 def test_an_old_last_line_without_its_line_feed_is_whole():

@@ -25,7 +25,7 @@ from baton.study.tasks.document import Question
 from baton.study.tasks.sample import Sample
 from baton.text.source import Role
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 
 class _Event(Record):
