@@ -155,13 +155,14 @@ class Benchmark:
 
 def simulate(options, url, slots):
     """Time the first token in a run. Returns the artefact of each method that has one."""
+    chains = {method: parse_label(method) for method in options.methods}
     with scenario_file(
         model=options.model,
         receiver={"backend": "llama.cpp", "url": url, "slots": slots, "model": options.model},
         link={"bandwidth": f"{options.mbit} Mbit/s", "rtt": "10 ms"},
         calibration=options.calibration.resolve(),
         task={"file": "task.jsonl"},
-        methods=["text", *options.methods],
+        methods=["text", *([{s.name: s.settings} for s in chain] for chain in chains.values())],
         answer_tokens=1,
     ) as scenario:
         rows = long_documents(options.data, options.model, options.tokens, options.documents)
@@ -172,7 +173,7 @@ def simulate(options, url, slots):
         sooner = results["text"].ttft_s / result.ttft_s
         print(f"In a run, {method}: {result.ttft_s:.2f} s, {sooner:.1f} times sooner", flush=True)
     paths = {each.recipe: each.path for each in run.ledger.artefacts.values()}
-    steps = {method: Chain.from_specs(parse_label(method)).steps[-1] for method in options.methods}
+    steps = {method: Chain.from_specs(chain).steps[-1] for method, chain in chains.items()}
     return {method: paths.get(getattr(step, "recipe", None)) for method, step in steps.items()}
 
 

@@ -169,7 +169,7 @@ def test_the_fitted_codec_is_tried_only_if_asked_for_or_cached_for_this_model(ti
     assert "transform" not in methods() and "transform" in methods(fit=True)
     models = {"receiver": Checkpoint.load(ModelSpec(name="tiny", folder=str(tiny)))}
     origin = artefact_origin(Transform(), models, ())
-    Path("cache").mkdir()
+    Path("cache").mkdir(exist_ok=True)
     Artefact({}, kind="transform", origin=origin).save(cache_path("transform", origin))
     assert "transform" in methods() and "transform" not in methods(checkpoint(seed=7))
     assert "kv" not in methods(sender=str(checkpoint(seed=7)))

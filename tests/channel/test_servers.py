@@ -97,7 +97,7 @@ def test_a_conversation_reaches_both_servers_as_turns(served, server, tmp_path):
     server.script = lambda heard: Stream(["4417"])
     done = served([{"summary": {"budget": 8}}, "text"], task={"file": "chat.jsonl"})
     roles = [[message["role"] for message in each.body["messages"]] for each in server.asked]
-    assert roles == [["user", "assistant", "user"], ["user"], ["user", "assistant", "user"]]
+    assert roles == [["user", "assistant", "user"], ["user", "assistant", "user"], ["user"]]
     assert done.results["text"].exact == 1
 
 
@@ -106,7 +106,7 @@ def test_a_named_tokenizer_counts_the_budget(served, server, tiny):
 
     done = served([{"truncate": {"budget": 8}}], receiver=server.end(tokenizer=tiny))
     counter = Tokenizer.from_file(str(tiny / "tokenizer.json"))
-    assert len(counter.encode(done.received("text")[0].text, add_special_tokens=False)) == 8
+    assert len(counter.encode(done.received("text")[-1].text, add_special_tokens=False)) == 8
 
 
 def test_the_cost_is_the_servers_own_bill_and_the_cheapest_is_named(served, server):

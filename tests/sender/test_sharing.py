@@ -16,7 +16,7 @@ def test_the_source_is_prefilled_once_and_each_method_is_charged_for_it(run, mon
         Model, "extend", lambda s, c, ids: lengths.append(len(ids)) or extend(s, c, ids)
     )
     done = run(["kv", "packed", {"snapkv": {"budget": [8, 16]}}, {"summary": {"budget": 2}}])
-    assert lengths.count(done.ledger.document.tokens) == 2  # The receiver reads `text` too.
+    assert lengths.count(done.ledger.document.tokens) == 1
     reading = {trials[0].hops[0].read_s for trials in done.ledger.finished[:-1]}
     assert len(reading) == 1 and reading.pop() > 0
     scoring = done.facts("snapkv(budget=8)")["scoring_s"]

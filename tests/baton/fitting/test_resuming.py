@@ -1,6 +1,7 @@
 """A fit goes on after an interruption, and is not done twice."""
 
 import threading
+from pathlib import Path
 
 import pytest
 
@@ -31,7 +32,7 @@ def test_an_interrupted_fit_goes_on_and_ends_as_an_undisturbed_one(
     def fitted(folder, report):
         monkeypatch.setenv("BATON_CACHE", str(tmp_path / folder))
         fit_missing(command, report)
-        (file,) = (tmp_path / folder).iterdir()
+        (file,) = filter(Path.is_file, (tmp_path / folder).iterdir())
         return Artefact.load(file).digest
 
     def interrupt(progress):

@@ -18,7 +18,7 @@ def task(text, ask="Who?"):
 
 def test_retrieve_sends_the_sentence_that_matches(run):
     done = run([{"retrieve": {"budget": 14}}])
-    first, second, _ = (message.text for message in done.received("text"))
+    _whole, first, second, _ = (message.text for message in done.received("text"))
     assert first.startswith("The night supervisor") and second.startswith("The gate code is 7391.")
 
 
@@ -50,7 +50,7 @@ LAYOUTS = {
 @pytest.mark.parametrize("layout", LAYOUTS)
 def test_retrieve_sends_the_matching_part_of_data_and_code(run, tiny, layout):
     done = run([{"retrieve": {"budget": 56}}], task=task(LAYOUTS[layout], "Petrel's berth?"))
-    sent = done.received("text")[0].text
+    sent = done.received("text")[-1].text
     assert "Petrel" in sent and "5041" in sent
     assert len(Checkpoint.load(spec(tiny)).encode(sent)) <= 56
 
@@ -59,7 +59,7 @@ def test_retrieve_matches_korean_nouns_whatever_their_particles(run):
     wanted = "도서관의 관장은 박지민이다."
     text = f"어제는 눈이 왔다. 시장은 붐볐다. {wanted}"
     done = run([{"retrieve": {"budget": 60}}], task=task(text, "도서관 관장이 누구인가요?"))
-    assert done.received("text")[0].text == wanted
+    assert done.received("text")[-1].text == wanted
 
 
 @given(st.text('a ."\\\n\t,{}[]<>/:', max_size=40), st.integers(1, 100))
