@@ -44,6 +44,7 @@ class PlainDisplay(Display):
     """Prints a line for each trial, artefact and change of status."""
 
     _status_said = ("", 0.0)
+    _dropped: frozenset[int] = frozenset()
 
     def announce(self, text: str) -> None:
         """Print it."""
@@ -53,11 +54,14 @@ class PlainDisplay(Display):
         """Print the event's line, if it has one."""
         if isinstance(event, events.TrialFinished):
             self.board.add(event)
+            self._dropped -= {event.method}
             say(self._trial_line(event), stderr=True)
         elif isinstance(event, events.AgentsReady | events.RunStarted):
             self.board.add(event)
         elif isinstance(event, events.MethodDropped):
-            say(dropping(self.board.ledger, event), stderr=True)
+            if event.method not in self._dropped:  # A change of its reason is no news.
+                say(dropping(self.board.ledger, event), stderr=True)
+            self._dropped |= {event.method}
         elif isinstance(event, events.ArtefactReady):
             made = event.artefact
             cost = f"{format_bytes(made.bytes)}, fitted in {format_seconds(made.fit_s)}"
