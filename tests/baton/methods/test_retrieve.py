@@ -18,7 +18,7 @@ def task(text, ask="Who?"):
 
 def test_retrieve_sends_the_sentence_that_matches(run):
     done = run([{"retrieve": {"budget": 14}}])
-    _whole, first, second, _ = (message.text for message in done.received("text"))
+    _whole, first, second = (message.text for message in done.received("text"))
     assert first.startswith("The night supervisor") and second.startswith("The gate code is 7391.")
 
 
