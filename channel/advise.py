@@ -3,7 +3,7 @@
 import math
 import shlex
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
@@ -16,16 +16,12 @@ from channel.advice.fitting import fit_prospect
 from channel.advice.scenario import USUAL_DOCUMENTS, Request
 from channel.advice.session import Session
 from channel.command import JsonOption, SetOption, application, print_results
-from channel.options import LINK_HELP, SHARE_HELP, NoTextOption, parse_share
+from channel.options import LINK_HELP, SHARE_HELP, NoTextOption, option, parse_share
 from channel.reporting import RunWithAnswers, print_recommendation, report_fields, write_page
 from channel.runs.race import OutOfTime
 from channel.tui.safe import say, say_paragraph
 
 _USUAL_SHARE = "90%"
-
-
-def _option(about: str, metavar: str, **more: Any) -> Any:
-    return typer.Option(help=about, metavar=metavar, **more)
 
 
 def advise(
@@ -35,27 +31,27 @@ def advise(
             metavar="PATH", help="A folder, a glob, a document, a trace or a task file."
         ),
     ] = None,
-    model: Annotated[str | None, _option("The model at both ends.", "NAME")] = None,
-    link: Annotated[str | None, _option(f"{LINK_HELP} By default, datacentre.", "LINK")] = None,
-    sender: Annotated[str | None, _option("The sender's model, if it differs.", "NAME")] = None,
-    receiver: Annotated[str | None, _option("The receiver's model, if it differs.", "NAME")] = None,
-    url: Annotated[str | None, _option("An OpenAI-compatible server of the models.", "URL")] = None,
+    model: Annotated[str | None, option("The model at both ends.", "NAME")] = None,
+    link: Annotated[str | None, option(f"{LINK_HELP} By default, datacentre.", "LINK")] = None,
+    sender: Annotated[str | None, option("The sender's model, if it differs.", "NAME")] = None,
+    receiver: Annotated[str | None, option("The receiver's model, if it differs.", "NAME")] = None,
+    url: Annotated[str | None, option("An OpenAI-compatible server of the models.", "URL")] = None,
     api_key_env: Annotated[
-        str | None, _option("The environment variable that holds the server's key.", "NAME")
+        str | None, option("The environment variable that holds the server's key.", "NAME")
     ] = None,
     tokenizer: Annotated[
-        str | None, _option("With --url, the receiver's tokenizer, to count budgets.", "NAME")
+        str | None, option("With --url, the receiver's tokenizer, to count budgets.", "NAME")
     ] = None,
     minutes: Annotated[
-        float | None, _option("Stop after N minutes, and recommend from what is done.", "N")
+        float | None, option("Stop after N minutes, and recommend from what is done.", "N")
     ] = None,
     documents: Annotated[
-        int | None, _option(f"Use at most N documents; by default {USUAL_DOCUMENTS}.", "N", min=1)
+        int | None, option(f"Use at most N documents; by default {USUAL_DOCUMENTS}.", "N", min=1)
     ] = None,
     questions: Annotated[
-        int | None, _option("Ask N questions about each document.", "N", min=1)
+        int | None, option("Ask N questions about each document.", "N", min=1)
     ] = None,
-    min_quality: Annotated[str, _option(SHARE_HELP, "SHARE")] = _USUAL_SHARE,
+    min_quality: Annotated[str, option(SHARE_HELP, "SHARE")] = _USUAL_SHARE,
     blind: Annotated[
         bool, typer.Option("--blind", help="Try only methods that do not see the question.")
     ] = False,
@@ -63,7 +59,7 @@ def advise(
         bool, typer.Option("--fit", help="Fit the `transform` codec if need be, and try it.")
     ] = False,
     overrides: SetOption = None,
-    out: Annotated[Path | None, _option("The run's folder; by default, in runs/.", "DIR")] = None,
+    out: Annotated[Path | None, option("The run's folder; by default, in runs/.", "DIR")] = None,
     resume: Annotated[bool, typer.Option("--resume", help="Go on with the run in --out.")] = False,
     no_text: NoTextOption = False,
     as_json: JsonOption = False,

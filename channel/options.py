@@ -1,7 +1,7 @@
 """Options that several commands take, from what was typed to their values."""
 
 import math
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 from pydantic import ValidationError
@@ -20,6 +20,11 @@ CASE_HELP = (
 NoTextOption = Annotated[
     bool, typer.Option("--no-text", help="Leave documents, questions and answers out of the page.")
 ]
+
+
+def option(about: str, metavar: str | None = None, **more: Any) -> Any:
+    """A command's option, in a form that fits on its parameter's line."""
+    return typer.Option(help=about, metavar=metavar, **more)
 
 
 def link_settings(text: str) -> str | dict[str, str]:

@@ -4,7 +4,6 @@ import math
 from pathlib import Path
 from typing import Annotated, Any
 
-import typer
 from pydantic import ValidationError
 
 from baton.errors import InputError
@@ -15,7 +14,7 @@ from baton.study.report.sample import Quality
 from baton.study.report.verdict import Assessment
 from baton.study.timeline import Case, Conditions
 from channel.command import JsonOption, RunArgument, application, print_results
-from channel.options import CASE_HELP, METRIC_HELP, SHARE_HELP, NoTextOption, parse_share
+from channel.options import CASE_HELP, METRIC_HELP, SHARE_HELP, NoTextOption, option, parse_share
 from channel.reporting import (
     RunWithAnswers,
     print_details,
@@ -25,33 +24,27 @@ from channel.reporting import (
 )
 
 
-def _option(about: str, metavar: str | None = None) -> Any:
-    return typer.Option(help=about, metavar=metavar)
-
-
 def report(
     run: RunArgument,
-    link: Annotated[str | None, _option(f"Another link: {', '.join(NAMED_LINKS)}.", "NAME")] = None,
+    link: Annotated[str | None, option(f"Another link: {', '.join(NAMED_LINKS)}.", "NAME")] = None,
     bandwidth: Annotated[
-        str | None, _option("The rate towards the receiver, as in '10 Mbit/s'.", "RATE")
+        str | None, option("The rate towards the receiver, as in '10 Mbit/s'.", "RATE")
     ] = None,
     bandwidth_up: Annotated[
-        str | None, _option("The rate towards the sender, if it differs.", "RATE")
+        str | None, option("The rate towards the sender, if it differs.", "RATE")
     ] = None,
-    rtt: Annotated[str | None, _option("The round-trip time, as in 40ms.", "TIME")] = None,
+    rtt: Annotated[str | None, option("The round-trip time, as in 40ms.", "TIME")] = None,
     kept_warm: Annotated[
-        bool | None, _option("Whether the connection skips TCP's slow start.")
+        bool | None, option("Whether the connection skips TCP's slow start.")
     ] = None,
-    case: Annotated[Case, _option(CASE_HELP)] = "warm",
-    sender_speed: Annotated[float, _option("Suppose the sender is this many times as fast.")] = 1,
+    case: Annotated[Case, option(CASE_HELP)] = "warm",
+    sender_speed: Annotated[float, option("Suppose the sender is this many times as fast.")] = 1,
     receiver_speed: Annotated[
-        float, _option("Suppose the receiver is this many times as fast.")
+        float, option("Suppose the receiver is this many times as fast.")
     ] = 1,
-    metric: Annotated[Quality, _option(METRIC_HELP)] = "score",
-    min_quality: Annotated[str, _option(SHARE_HELP, "SHARE")] = "90%",
-    csv: Annotated[
-        Path | None, _option("Also write every answer to this CSV file.", "FILE")
-    ] = None,
+    metric: Annotated[Quality, option(METRIC_HELP)] = "score",
+    min_quality: Annotated[str, option(SHARE_HELP, "SHARE")] = "90%",
+    csv: Annotated[Path | None, option("Also write every answer to this CSV file.", "FILE")] = None,
     no_text: NoTextOption = False,
     as_json: JsonOption = False,
 ) -> None:
