@@ -17,6 +17,7 @@ from baton.models.decoding import Sampler, decode
 from baton.models.model import Model
 from baton.models.prompt import prompt_for
 from baton.models.spec import Style
+from baton.progress import Countdown
 from baton.text.source import Role, Text
 
 Item = TypeVar("Item")
@@ -107,11 +108,15 @@ class FitContext:
         """About this many tokens that the receiver's model writes, from each opening in turn."""
         return self._sampled(tuple(openings), tokens)
 
-    def track(self, items: Sequence[Item], doing: str) -> Iterator[Item]:
-        """The items, with progress reported before each."""
+    def track(
+        self, items: Sequence[Item], doing: str, work: Callable[[Item], int] = lambda _: 1
+    ) -> Iterator[Item]:
+        """The items, with progress reported before each. Each takes time as its `work` does."""
+        countdown, worked = Countdown(sum(map(work, items))), 0
         for done, item in enumerate(items):
-            self.say(f"{doing}: {done} of {len(items)}")
+            self.say(f"{doing}: {done} of {len(items)}{countdown.remark(worked)}")
             yield item
+            worked += work(item)
 
     def _model(self, role: Role, gradients: bool) -> Model:
         gradients = gradients or (role, True) in self._models
@@ -126,11 +131,13 @@ class FitContext:
         prefix, ends = model.prefix(tuple(self.prompt.prefix)), model.checkpoint.end_tokens
         starts = _enough(map(model.checkpoint.encode, cycle(openings)), tokens)
         texts: list[list[int]] = []
+        countdown = Countdown(tokens)
         while prompts := list(islice(starts, _SAMPLE_BATCH)):
             writers = [Sampler(_SAMPLE_TOKENS, ends, generator) for _ in prompts]
             for _ in decode(model.open([prefix] * len(prompts)), prompts, writers):
                 written = sum(map(len, texts)) + sum(len(writer.tokens) for writer in writers)
-                self.say(f"writing calibration text: {written:,} of about {tokens:,} tokens")
+                so_far = f"{written:,} of about {tokens:,} tokens"
+                self.say(f"writing calibration text: {so_far}{countdown.remark(written)}")
             texts += [start + each.tokens for start, each in zip(prompts, writers, strict=True)]
         return list(chain.from_iterable(texts))
 

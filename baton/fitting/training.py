@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from statistics import fmean
 
 from baton.errors import InputError
 from baton.fitting.checkpoint import Tensors
 from baton.fitting.context import FitContext
 from baton.lazy import Tensor, torch
+from baton.progress import Countdown
 
 _WARM_UP_SHARE = 0.1
 _WEIGHT_DECAY, _LONGEST_GRADIENT = 0.01, 1.0
@@ -21,22 +22,30 @@ def train(
     loss_at: Callable[[int], Tensor],
     steps: int,
     rate: float,
+    own_rates: Mapping[str, float] | None = None,
 ) -> Tensors:
     """The module's state after `steps` steps, with each step's loss under `losses`.
 
     A step's data must follow from its number alone, so that a resumed fit ends as any other does.
+    `own_rates` take the place of `rate` for some parameters, by the last part of their names.
     """
     parameters = dict(module.named_parameters())
-    optimizer = torch.optim.AdamW(parameters.values(), rate, weight_decay=_WEIGHT_DECAY, fused=True)
+    by_rate: dict[float, list[torch.nn.Parameter]] = {}
+    for name, parameter in parameters.items():
+        own = (own_rates or {}).get(name.rpartition(".")[2], rate)
+        by_rate.setdefault(own, []).append(parameter)
+    groups = [{"params": each} for each in by_rate.values()]
+    optimizer = torch.optim.AdamW(groups, weight_decay=_WEIGHT_DECAY, fused=True)
     losses: list[float] = []
     if saved := context.saved.read("training"):
         losses = saved.pop("losses").tolist()
         _restore(saved, parameters, optimizer)
     module.train()
+    countdown = Countdown(steps, len(losses))
     for step in range(len(losses), steps):
         torch.manual_seed(step)
-        for group in optimizer.param_groups:
-            group["lr"] = rate * _schedule((step + 0.5) / steps)
+        for group, peak in zip(optimizer.param_groups, by_rate, strict=True):
+            group["lr"] = peak * _schedule((step + 0.5) / steps)
         with torch.enable_grad():
             loss = loss_at(step)
             if not loss.isfinite():
@@ -46,9 +55,8 @@ def train(
         optimizer.step()
         optimizer.zero_grad()
         losses.append(loss.item())
-        context.say(
-            f"training: step {step + 1} of {steps}, loss {fmean(losses[-_LOSSES_SHOWN:]):.3f}"
-        )
+        so_far = f"step {step + 1} of {steps}, loss {fmean(losses[-_LOSSES_SHOWN:]):.3f}"
+        context.say(f"training: {so_far}{countdown.remark(step + 1)}")
         if context.saved.due:
             state = _state(parameters, optimizer) | {"losses": torch.tensor(losses)}
             context.saved.write("training", state)

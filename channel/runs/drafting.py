@@ -7,6 +7,7 @@ from functools import partial
 from pathlib import Path
 
 from baton.errors import InputError
+from baton.progress import Countdown
 from baton.study.drafting.questions import Drafter
 from baton.study.drafting.saved import SavedQuestions
 from baton.study.tasks.document import Document
@@ -80,10 +81,13 @@ def _draft(
     with completions("drafter", saved.path.parent) as process:
         models = partial(process.complete, writer), partial(process.answer_unaided, guesser)
         drafter, at_once = Drafter(*models, writer.name), max(_QUESTIONS_AT_ONCE // count, 1)
+        countdown = Countdown(len(due))
         for group in _groups(len(due), at_once, plan.drafting_deadline):
             names, digests, documents = zip(*due[group], strict=True)
             saved.add(zip(names, digests, drafter.draft(documents, count), strict=True))
-            say(f"drafted for {group.stop:,} of {len(due):,}")
+            # Under a time limit, not every document will have its turn.
+            left = countdown.remark(group.stop) if plan.drafting_deadline == math.inf else ""
+            say(f"drafted for {group.stop:,} of {len(due):,}{left}")
     if drafter.dropped:
         reasons = ", ".join(f"{number:,} {why}" for why, number in drafter.dropped.most_common())
         say(f"Drafts that were dropped: {reasons}.")

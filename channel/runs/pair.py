@@ -8,6 +8,7 @@ from pathlib import Path
 from baton.study.record import events
 from baton.study.tasks.document import Document
 from baton.text.source import Text
+from channel.runs.loading import loading
 from channel.runs.ordering import DocumentOrder
 from channel.runs.trials import Trials
 from channel.wire.connection import Connection
@@ -111,10 +112,11 @@ def paired(
             setup = setup.model_copy(update={"artefacts": remote.upload(setup.artefacts, sink.say)})
         else:
             receiver = processes.start("receiver", "receiver")
-        sink.say("loading the models")
-        sender = processes.start("sender", "sender")
-        receiver.submit(setup)
-        sender.submit(config.sender)
-        yield Pair(config, sender, receiver, sink)
+        with loading((config.sender.model, setup.model), sink.say):
+            sender = processes.start("sender", "sender")
+            receiver.submit(setup)
+            sender.submit(config.sender)
+            pair = Pair(config, sender, receiver, sink)
+        yield pair
         if listen:
             receiver.call(Shutdown())
