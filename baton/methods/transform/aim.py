@@ -66,7 +66,7 @@ def find_aim(
 ) -> Finding:
     """Search from a first guess. The finding is one that was measured, never an extrapolation."""
     model, probes = context.differentiable_receiver, []
-    for seed, window in enumerate(context.track(windows, "reading held-out windows")):
+    for seed, window in enumerate(context.track(windows, "reading held-out windows", len)):
         cache = context.read(model, window)
         items = cloze_items(model, context.prompt, window, _QUESTIONS, seed)
         probes.append(_Probe(cache, items, _log_chances(model, cache, items)))

@@ -2,7 +2,8 @@
 
 Each token is multiplied by its gain, so that tokens that matter get a finer step. An error that
 neighbouring tokens share adds up in attention, where others average out; so the mean of each run of
-tokens is taken out and coded as a row of its own, with a far larger gain.
+tokens is taken out and coded as a row of its own, with a far larger gain. What the block's
+tokens still lack on average, mostly in the components that are left out, is one more row.
 """
 
 from __future__ import annotations
@@ -29,6 +30,7 @@ STEP_UNITS, GAIN_UNITS = 32, 3
 COARSEST = 30 * STEP_UNITS
 # Importance is a guess, and a wild one on unfamiliar text, so no step is more than doubled.
 LEAST_GAIN, LARGEST_GAIN = -3, 5
+STRETCH_UNITS, LARGEST_STRETCH = 1024, 64
 
 RUN_TOKENS = 64
 _MEAN_GAIN = 2
@@ -39,12 +41,17 @@ _REFERENCE = np.dtype("<u2")
 Step = Annotated[int, Field(ge=-COARSEST, le=COARSEST)]
 
 
-class Sinks(Record):
-    """Which of a block's tokens are coded a second time, in every component, and how."""
+class FineRows(Record):
+    """How some rows are coded in every component, at a step of their own."""
 
-    places: Annotated[tuple[NonNegativeInt, ...], Field(max_length=MOST_SINKS)] = ()
     step: Step = 0
     layout: Layout = Layout()
+
+
+class Sinks(FineRows):
+    """Which of a block's tokens are coded a second time, and how."""
+
+    places: Annotated[tuple[NonNegativeInt, ...], Field(max_length=MOST_SINKS)] = ()
 
 
 class Preface(Record):
@@ -58,6 +65,10 @@ class Preface(Record):
     references: bytes = b""
     """Those of each token in turn, or none at all."""
     sinks: Sinks = Sinks()
+    stretch: Annotated[int, Field(ge=0, le=LARGEST_STRETCH)] = 0
+    """How much the tokens are scaled up, since what is left out has made them shorter."""
+    offset: FineRows = FineRows()
+    """The row that is added to every token but the sinks."""
 
 
 class Spread:
@@ -91,6 +102,7 @@ class CodedBlock:
     preface: Preface
     codes: Quantized
     sink_codes: Quantized
+    offset_codes: Quantized
 
     @cached_property
     def piece(self) -> Piece:
@@ -98,7 +110,8 @@ class CodedBlock:
         fields = msgpack.packb(self.preface.model_dump(exclude_defaults=True))
         preface = torch.frombuffer(bytearray(zlib.compress(fields, wbits=-15)), dtype=torch.uint8)
         length = torch.tensor([len(preface)], dtype=torch.int32)
-        return length, preface, *self.codes.write(), *self.sink_codes.write()
+        parts = self.codes, self.sink_codes, self.offset_codes
+        return length, preface, *(array for part in parts for array in part.write())
 
     @property
     def nbytes(self) -> int:
@@ -121,7 +134,9 @@ class CodedBlock:
             raise DecodeError("a block of the cache does not have the rows in its header")
         rows = tokens + -(-tokens // RUN_TOKENS)
         codes = Quantized.read(piece, preface.layout, rows, widest)
-        return cls(preface, codes, Quantized.read(piece, sinks.layout, len(sinks.places), widest))
+        sink_codes = Quantized.read(piece, sinks.layout, len(sinks.places), widest)
+        offset_codes = Quantized.read(piece, preface.offset.layout, 1, widest)
+        return cls(preface, codes, sink_codes, offset_codes)
 
     def coefficients(self, history: History, start: int) -> Tensor:
         """What the block stands for, [tokens, components in use]. It is added to the history."""
@@ -132,15 +147,19 @@ class CodedBlock:
             decoded = functional.pad(decoded, (0, history.width - decoded.shape[1]))
         history.forget(start, start + len(decoded))
         references = _unpack_references(self.preface.references, len(decoded)).to(device)
-        for offset in range(0, len(decoded), RUN_TOKENS):
-            run = decoded[offset : offset + RUN_TOKENS, : history.width]
-            run += history.predict(references[offset : offset + RUN_TOKENS])
-            history.remember(start + offset, run)
-        return decoded
+        for first in range(0, len(decoded), RUN_TOKENS):
+            run = decoded[first : first + RUN_TOKENS, : history.width]
+            run += history.predict(references[first : first + RUN_TOKENS])
+            history.remember(start + first, run)
+        return decoded.mul_(1 + self.preface.stretch / STRETCH_UNITS)
 
     def sink_coefficients(self, device: str) -> Tensor:
         """[sinks, components in use], which take the place of those tokens' own."""
         return self.sink_codes.steps(device).mul_(step_size(self.preface.sinks.step))
+
+    def offset_coefficients(self, device: str) -> Tensor:
+        """[1, components in use], which cancel the tokens' mean error."""
+        return self.offset_codes.steps(device).mul_(step_size(self.preface.offset.step))
 
 
 def step_size(step: int) -> float:

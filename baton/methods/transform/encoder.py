@@ -9,11 +9,15 @@ from typing import NamedTuple
 from baton.lazy import Tensor, torch
 from baton.methods.transform.basis import Basis
 from baton.methods.transform.block import (
+    COARSEST,
     GAIN_UNITS,
+    LARGEST_STRETCH,
     LEAST_GAIN,
     RUN_TOKENS,
     STEP_UNITS,
+    STRETCH_UNITS,
     CodedBlock,
+    FineRows,
     Preface,
     Sinks,
     Spread,
@@ -30,6 +34,8 @@ _NEGLIGIBLE = 0.12
 _TREND_BANDS = 8
 # Past this ratio of a row's length to the step, 16-bit floats have nothing left to give.
 _LARGEST_CODE = 2**11
+# An error that tokens share costs as the square of their number, so its gain grows with each.
+_OFFSET_GAIN_PER_TOKEN = 3 / 16
 
 
 class Tokens(NamedTuple):
@@ -65,6 +71,8 @@ class BlockEncoder:
         self._energies = rows.square().sum(0, dtype=torch.float32).to(basis.coefficient_device)
         longest = float(self._energies.max().sqrt())
         self.finest = math.ceil(STEP_UNITS * math.log2(longest / _LARGEST_CODE + 1e-8))
+        ordinary = torch.ones(len(self._at)).index_fill_(0, self._sinks, 0)
+        self._averaging = (ordinary / ordinary.sum().clamp_min(1)).to(self._energies)
         self.width = 0
         """How many components have been worked out."""
 
@@ -77,11 +85,9 @@ class BlockEncoder:
         self._levels[self._sinks] = LEAST_GAIN  # They are sent again, and must not sway a mean.
         shares = (4 ** (self._levels / GAIN_UNITS) / len(self._levels)).to(self._energies)
         self._variances = (shares @ self._coefficients.square()).view(-1, BAND).mean(1).cpu()
-        self._left = 0.0
+        self._energy, self._left = float(shares @ self._energies), 0.0
         if width < basis.widths[-1]:
-            self._left = max(
-                float((shares @ self._energies).cpu() - BAND * self._variances.sum()), 0
-            )
+            self._left = max(self._energy - BAND * float(self._variances.sum()), 0)
 
     def code(self, step: int) -> Attempt:
         """Predict, quantize and remember each run in turn, as the decoder will."""
@@ -90,8 +96,9 @@ class BlockEncoder:
         scales = (self._basis.deviations.square() + size**2 / 4).rsqrt()
         history.forget(self._start, self._start + len(self._at))
         references, codes, decoded, error = [], [], [], 0.0
-        for offset in range(0, len(self._at), RUN_TOKENS):
-            run, start = slice(offset, offset + RUN_TOKENS), self._start + offset
+        mean = torch.zeros_like(self._mean_coefficients)
+        for first in range(0, len(self._at), RUN_TOKENS):
+            run, start = slice(first, first + RUN_TOKENS), self._start + first
             residual = self._coefficients[run, :width].clone()
             spread = Spread(self._levels[run], residual.device)
             references.append(choose_references(history, start, residual, scales))
@@ -100,9 +107,19 @@ class BlockEncoder:
             steps = spread.apply(residual).div_(size)
             codes.append(rounded(steps))
             error += float(torch.dist(steps[:-1], codes[-1][:-1])) ** 2
-            decoded.append(spread.undo(codes[-1][:, : history.width] * size).add_(predicted))
+            arrived = spread.undo(codes[-1] * size)
+            decoded.append(arrived[:, : history.width].add_(predicted))
             history.remember(start, decoded[-1])
+            mean[0, :width] += self._averaging[run] @ arrived
         sinks, sink_codes = self._code_sinks(step)
+        left_out = self._left + BAND * float(self._variances[width // BAND :].sum())
+        error = error * size**2 / len(self._at) + left_out
+        # Errors shorten tokens, and so blur attention. Scaling them up again undoes that.
+        lost_share = error / max(self._energy, 1e-30)
+        stretch = min(round(lost_share * STRETCH_UNITS), LARGEST_STRETCH)
+        lacking = self._mean_coefficients - mean * (1 + stretch / STRETCH_UNITS)
+        offset_step = max(_refined(step, _OFFSET_GAIN_PER_TOKEN * len(self._at)), -COARSEST)
+        offset, offset_codes = _code_rows(lacking, offset_step)
         quantized = Quantized.of(torch.cat([*(c[:-1] for c in codes), *(c[-1:] for c in codes)]))
         preface = Preface.model_construct(
             step=step,
@@ -111,10 +128,10 @@ class BlockEncoder:
             layout=quantized.layout,
             references=pack_references(torch.cat(references)),
             sinks=sinks,
+            stretch=stretch,
+            offset=offset,
         )
-        left_out = self._left + BAND * float(self._variances[width // BAND :].sum())
-        error = error * size**2 / len(self._at) + left_out
-        return Attempt(CodedBlock(preface, quantized, sink_codes), error, decoded)
+        return Attempt(CodedBlock(preface, quantized, sink_codes, offset_codes), error, decoded)
 
     def commit(self, attempt: Attempt) -> None:
         """Leave the history as the decoder will have it after this attempt."""
@@ -124,9 +141,14 @@ class BlockEncoder:
     def _code_sinks(self, step: int) -> tuple[Sinks, Quantized]:
         if not len(self._sinks):
             return Sinks(), Quantized.none(0)
-        step = max(step - round(STEP_UNITS * math.log2(SINK_GAIN)), self.finest - STEP_UNITS)
-        codes = Quantized.of(rounded(self._sink_coefficients / step_size(step)))
-        return Sinks(places=self._sinks.tolist(), step=step, layout=codes.layout), codes
+        step = max(_refined(step, SINK_GAIN), self.finest - STEP_UNITS)
+        rows, codes = _code_rows(self._sink_coefficients, step)
+        return Sinks(places=self._sinks.tolist(), **dict(rows)), codes
+
+    @cached_property
+    def _mean_coefficients(self) -> Tensor:
+        mean = self._rows @ self._averaging[:, None].to(self._rows)
+        return self._basis.project(mean, self._basis.widths[-1])
 
     @cached_property
     def _sink_coefficients(self) -> Tensor:
@@ -143,3 +165,14 @@ class BlockEncoder:
             self.project(wider)
         worthwhile = (self._variances >= least).nonzero()
         return max(BAND * (int(worthwhile[-1]) + 1) if len(worthwhile) else 0, self._history.width)
+
+
+def _refined(step: int, gain: float) -> int:
+    return step - round(STEP_UNITS * math.log2(gain))
+
+
+def _code_rows(coefficients: Tensor, step: int) -> tuple[FineRows, Quantized]:
+    codes = Quantized.of(rounded(coefficients / step_size(step)))
+    if not codes.width:  # Then the preface need not mention them.
+        return FineRows(), codes
+    return FineRows(step=step, layout=codes.layout), codes

@@ -102,7 +102,7 @@ def _read_windows(
     Returns the offset, the usual log norm of a value, and every other window's gradient.
     """
     model, gradients = context.differentiable_receiver, {}
-    for number, window in enumerate(context.track(windows, "reading calibration windows")):
+    for number, window in enumerate(context.track(windows, "reading calibration windows", len)):
         cache = context.read(model, window)
         unrotated = head_vectors(cache, model.checkpoint.rope).cpu()
         norms = log_value_norms(unrotated, len(cache.layers))

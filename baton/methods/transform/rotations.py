@@ -89,7 +89,7 @@ class Cascade:
 
 
 def _rounded_up(count: int) -> int:
-    return count + -count % _SHAPE_MULTIPLE
+    return count if count == 1 else count + -count % _SHAPE_MULTIPLE
 
 
 def _padded(rows: Tensor, length: int) -> Tensor:

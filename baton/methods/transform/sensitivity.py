@@ -12,16 +12,18 @@ from baton.models.model import Model
 from baton.models.prompt import Prompt
 
 _QUESTIONS, _ANSWER_TOKENS = 8, 5
-# No direction counts for less than this share of its head's mean.
-_FLOOR = 0.02
-# The share of an error that tokens have in common, which a head that reads many cannot average out.
-_SHARED_ERROR = 0.1
+# A few questions use only a few of a head's directions, and other questions will use others. So a
+# Fisher matrix is shrunk towards its mean eigenvalue and its diagonal, by adding so much of each.
+_FLOOR, _DIAGONAL = 0.15, 0.3
+# A few tokens hold most of a gradient. Dividing by these powers of their lengths steadies a head's
+# directions, and its share of the whole.
+_EVENING_DIRECTIONS, _EVENING_SHARES = 0.75, 0.25
 # Sinks hold most of a gradient, but are coded apart, so they are given less say in the weights.
 _SINK_SHARE = 1 / 10
 
 
 def answer_gradient(model: Model, prompt: Prompt, cache: Cache, text: str, seed: int) -> Tensor:
-    """[vectors, tokens, head_dim]: the gradient of answers drawn from the model itself."""
+    """[vectors, tokens, head_dim]: a random gradient, whose covariance is the Fisher matrix."""
     generator, encode = random.Random(seed), model.checkpoint.encode
     clozes = [draw_cloze(text, generator) for _ in range(_QUESTIONS)]
     # One more token is predicted than is read, and that one may be any.
@@ -33,8 +35,9 @@ def answer_gradient(model: Model, prompt: Prompt, cache: Cache, text: str, seed:
     ]
     logits = answer_logits(model, _with_tensors(cache, leaves).with_prefix, items)
     chances = logits.log_softmax(-1).cpu()
-    drawn = chances.detach().exp().multinomial(1, generator=torch.Generator().manual_seed(seed))
-    gradients = torch.autograd.grad(chances.gather(1, drawn).sum(), leaves)
+    # Every token of the vocabulary has its say, which is far steadier than drawing one.
+    signs = 2 * torch.randint(2, chances.shape, generator=torch.Generator().manual_seed(seed)) - 1
+    gradients = torch.autograd.grad(chances, leaves, signs * (chances.detach() / 2).exp())
     return head_vectors(_with_tensors(cache, gradients), model.checkpoint.rope).float().cpu()
 
 
@@ -46,19 +49,18 @@ def normalised(gradient: Tensor, sinks: Tensor) -> Tensor:
 
 def sensitivity_weights(gradients: Sequence[Tensor]) -> Tensor:
     """[vectors, head_dim, head_dim]: the square root of each head's Fisher matrix."""
-    fisher = apart = together = torch.zeros(())
+    shapes = shares = torch.zeros(())
     for gradient in gradients:
-        # A few tokens hold most of the gradient. Evening them out gives a steadier estimate.
-        sizes = gradient.float().norm(dim=(0, 2), keepdim=True).clamp_min(1e-20)
-        evened = gradient / sizes.sqrt()
-        fisher = fisher + evened.mT @ evened
-        apart = apart + gradient.float().square().sum((1, 2))
-        together = together + gradient.float().sum(1).square().sum(1)
-    tokens_read = together / apart.clamp_min(1e-30)
-    fisher *= 1 + _SHARED_ERROR * tokens_read[:, None, None]
-    strengths, directions = torch.linalg.eigh(fisher)
-    strengths = strengths + _FLOOR * strengths.mean(-1, keepdim=True) + 1e-6 * strengths.mean()
-    return directions * (strengths / strengths.mean()).sqrt()[:, None]
+        lengths = gradient.float().norm(dim=2, keepdim=True).clamp_min(1e-15)
+        evened = gradient / lengths**_EVENING_DIRECTIONS
+        evened /= evened.norm(dim=(1, 2), keepdim=True).clamp_min(1e-15)
+        shapes = shapes + evened.mT @ evened
+        by_head = (lengths / lengths.norm(dim=0) ** _EVENING_SHARES).square().sum(1)
+        shares = shares + by_head / by_head.sum()
+    shapes.diagonal(dim1=1, dim2=2).mul_(1 + _DIAGONAL)
+    strengths, directions = torch.linalg.eigh(shapes)
+    strengths = shares * (strengths + _FLOOR * strengths.mean(-1, keepdim=True))
+    return directions * (strengths / strengths.mean() + 1e-6).sqrt()[:, None]
 
 
 def log_importance(gradients: Sequence[Tensor], inverse_weights: Tensor) -> Tensor:

@@ -91,6 +91,8 @@ class BlockDecoder:
             )
         basis, like = self.basis, self._layers[0].keys
         rows = basis.synthesise(block.coefficients(self._history, self._filled))
+        if block.offset_codes.width:
+            rows += basis.synthesise(block.offset_coefficients(basis.coefficient_device))
         if sinks := list(block.preface.sinks.places):
             rows[:, sinks] = basis.synthesise(block.sink_coefficients(basis.coefficient_device))
         vectors = basis.unweigh(rows, like.dtype).to(like.device)

@@ -127,6 +127,26 @@ def test_an_attention_sink_arrives_far_more_exactly_than_its_neighbours(context)
     assert errors[300] < errors.median() / 50
 
 
+def test_what_a_blocks_tokens_share_arrives_even_where_each_has_too_little_of_it(context):
+    usual, rope = context.prefill(context.source), context.receiver.rope
+    basis = load_basis(*context.artefacts.values(), "cpu")
+    torch.manual_seed(0)
+    shared = torch.randn(basis.channels, 1) * (0.3 * basis.aim / basis.channels) ** 0.5
+    rows = basis.weigh(head_vectors(usual, rope)[:, :256]).float() + shared
+    cache = made_of(context, usual, basis.unweigh(rows, torch.float32))
+    back = basis.weigh(head_vectors(arrived(context, *messages_of(context, cache)), rope)).float()
+    assert (back - rows).mean(1).square().sum() < shared.square().sum() / 20
+
+
+def test_coarsely_coded_tokens_are_not_shortened(context):
+    cache, rope = context.prefill(context.source), context.receiver.rope
+    basis = load_basis(*context.artefacts.values(), "cpu")
+    back = arrived(context, *messages_of(context, cache, error=5))
+    sent, got = (basis.weigh(head_vectors(each, rope)).float() for each in (cache, back))
+    lost = (sent - got).square().sum() / sent.square().sum()
+    assert abs(1 - (sent * got).sum() / sent.square().sum()) < lost / 2
+
+
 def test_the_default_has_about_the_kl_of_four_bit_packing_and_the_fit_says_what_it_found(run):
     done = run(["packed", "transform"], task=TASK, calibration=CALIBRATION, fidelity=True)
     packed, transform = done.results.values()
