@@ -97,35 +97,49 @@ class Sweep:
         return replace(arrived, prefix=cache.prefix), size
 
     def answers(
-        self, cache: Cache, document: Document, prompts: list[list[int]]
-    ) -> list[list[int]]:
-        """What the model writes for each question."""
-        writers = [self.prompt.writer(document.answer_tokens or ANSWER_TOKENS) for _ in prompts]
-        decode_all(self.model.open([cache.with_prefix] * len(prompts)), prompts, writers)
-        return [writer.tokens for writer in writers]
+        self, caches: list[Cache], document: Document, prompts: list[list[int]]
+    ) -> list[list[list[int]]]:
+        """What the model writes after each cache for each question, all in one batch."""
+        limit = document.answer_tokens or ANSWER_TOKENS
+        writers = [[self.prompt.writer(limit) for _ in prompts] for _ in caches]
+        session = self.model.open([each.with_prefix for each in caches for _ in prompts])
+        decode_all(session, prompts * len(caches), [writer for each in writers for writer in each])
+        return [[writer.tokens for writer in each] for each in writers]
 
     def measure(self, document: Document) -> dict[tuple[str, str], tuple[float, int]]:
         """By method and measure, a total and what it is to be divided by."""
         ids = self.prompt.tokenize(document.source).ids
-        cache, questions = self.prefilled(ids), document.questions[: self.options.questions]
-        prompts = [self.prompt.question(question.ask) for question in questions]
+        caches, found = {"text": self.prefilled(ids)}, {("text", "tokens"): (len(ids), 1)}
+        for label, chain in self.chains.items():
+            caches[label], size = self.sent(caches["text"], chain)
+            found[label, "bytes"] = size, len(ids)
+        measured = self.scores if self.options.scores else self.divergences
+        return found | measured(caches, document, document.questions[: self.options.questions])
 
-        def score(answers: list[list[int]]) -> tuple[float, int]:
+    def scores(self, caches: dict[str, Cache], document: Document, questions: tuple) -> dict:
+        """Each method answers for itself."""
+        prompts, found = [self.prompt.question(question.ask) for question in questions], {}
+        written = self.answers(list(caches.values()), document, prompts)
+        for label, answers in zip(caches, written, strict=True):
             replies = zip(map(self.prompt.read, answers), questions, strict=True)
             scores = [judge(reply, q.answers, document.metric).score for reply, q in replies]
-            return sum(scores), len(scores)
-
-        items = list(map(Item, prompts, answers := self.answers(cache, document, prompts)))
-        expected = answer_logits(self.model, cache.with_prefix, items).log_softmax(-1)
-        found = {("text", "tokens"): (len(ids), 1), ("text", "score"): score(answers)}
-        for label, chain in self.chains.items():
-            arrived, size = self.sent(cache, chain)
-            chances = answer_logits(self.model, arrived.with_prefix, items).log_softmax(-1)
-            found[label, "bytes"] = size, len(ids)
-            found[label, "kl"] = float((expected.exp() * (expected - chances)).sum()), len(expected)
-            if self.options.scores:
-                found[label, "score"] = score(self.answers(arrived, document, prompts))
+            found[label, "score"] = sum(scores), len(scores)
         return found
+
+    def divergences(self, caches: dict[str, Cache], document: Document, questions: tuple) -> dict:
+        """Each method's KL along the full text's answers."""
+        prompts = [self.prompt.question(question.ask) for question in questions]
+        (answers,) = self.answers([caches["text"]], document, prompts)
+        items = list(map(Item, prompts, answers))
+        chances = {
+            label: answer_logits(self.model, cache.with_prefix, items).log_softmax(-1)
+            for label, cache in caches.items()
+        }
+        full = chances.pop("text")
+        return {
+            (label, "kl"): (float((full.exp() * (full - each)).sum()), len(full))
+            for label, each in chances.items()
+        }
 
 
 @torch.no_grad()
@@ -138,7 +152,7 @@ def main() -> None:
     parser.add_argument("--methods", nargs="+", default=["packed", "transform"])
     parser.add_argument("--questions", type=int, default=24, help="at most, for each document")
     parser.add_argument("--longest", type=int, default=6000, help="skip documents of more tokens")
-    parser.add_argument("--scores", action="store_true", help="have each method answer, too")
+    parser.add_argument("--scores", action="store_true", help="score answers, in place of `kl`")
     parser.add_argument("--caches", type=Path, metavar="FOLDER", help="keep prefilled caches here")
     sweep = Sweep(options := parser.parse_args())
 

@@ -13,7 +13,7 @@ from baton.study.tasks.document import Document, Question
 from baton.study.tasks.layouts import read_documents
 
 MODULES = ("textwrap", "fractions", "shlex", "gettext", "statistics")
-CHARACTERS, QUESTIONS = 3000, 24
+CHARACTERS, QUESTIONS, UUID_TOKENS = 3000, 24, 40
 
 
 def joined(
@@ -61,6 +61,19 @@ def identifiers() -> Iterator[Document]:
         yield _asked(text, {f"What does {key} map to?": value for key, value in pairs.items()})
 
 
+def all_needles(samples: list[Document]) -> Iterator[Document]:
+    """RULER's samples, with each one's own question followed by others on its distractors."""
+    for sample in samples:
+        (own,) = sample.questions
+        values = dict(re.findall(r"uuids for (\S+) is: (\S+)\.", sample.text))
+        key = next(each for each in values if each in own.ask)
+        others = random.Random(0).sample(sorted(values.keys() - {key}), QUESTIONS)
+        asked = [
+            Question(ask=own.ask.replace(key, each), answers=(values[each],)) for each in others
+        ]
+        yield Document(sample.text, (own, *asked), metric=sample.metric, answer_tokens=UUID_TOKENS)
+
+
 def dialogues(messages: Path) -> Iterator[Document]:
     """Open Assistant's messages in their file's order, with cloze questions."""
     draw, text = random.Random(0), ""
@@ -86,7 +99,7 @@ def kinds(data: Path, count: Callable[[str], int]) -> dict[str, Callable[[], Ite
         "JSON": records,
         "UUIDs": identifiers,
         "dialogue": lambda: dialogues(data / "oasst.messages.jsonl"),
-        "RULER": file("ruler.niah_multikey_3.jsonl"),
+        "RULER": lambda: all_needles(read_documents(data / "ruler.niah_multikey_3.jsonl")),
         "LongBench": file("longbench.2wikimqa.jsonl"),
     }
 
