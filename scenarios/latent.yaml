@@ -8,5 +8,5 @@ methods:
   - none
   - text
   - latent: {steps: [0, 20]}
-  - latent: {realign: expected, send: [all, latent]}
-  - [wrong_document, latent: {realign: expected, send: [all, latent]}]
+  - latent: {send: latent}
+  - [wrong_document, latent: {send: [all, latent]}]

@@ -65,13 +65,15 @@ class Chat:
 
         self.end_tokens = checkpoint.end_tokens
         """The tokens that end a reply."""
+        self.reply_end: list[int] = []
+        """From the end of a reply to the start of the next user turn."""
         with suppress(TrialError):  # A template may know no turn but the user's.
             _, opens, ends, _ = self._lay_out([*_EXCHANGE, "user"]).gaps
             # gpt-oss's generation prompt stops short of naming the channel that holds the reply.
             if opens.startswith(closing):
                 closing = opens
-            ending = checkpoint.encode_template(ends)[:1]
-            self.end_tokens |= set(filter(checkpoint.is_control, ending))
+            self.reply_end = checkpoint.encode_template(ends)
+            self.end_tokens |= set(filter(checkpoint.is_control, self.reply_end[:1]))
         if closing.rstrip().endswith(_THINK):  # Some templates always open a thought.
             closing += f"{_END_THINK}\n\n"
         self.turn_end, self._reply_space = gap(checkpoint, closing)

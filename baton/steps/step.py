@@ -106,6 +106,8 @@ class Step(Record):
     """Its id in WP30, an earlier comparison of hand-offs, if it has one."""
     fidelity: ClassVar[Fidelity] = "custom"
     """How closely it follows a published method. docs/methods.md defines the labels."""
+    is_experimental: ClassVar[bool] = False
+    """Whether it runs, but has not yet shown that it is worth using."""
     needs: ClassVar[tuple[Trait, ...]] = ()
     spoils: ClassVar[tuple[Trait, ...]] = ()
     changes_rows: ClassVar[bool] = False
