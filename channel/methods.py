@@ -29,8 +29,11 @@ def methods(plugins: PluginOption = None, as_json: JsonOption = False) -> None:
     table.add_column("what it does")
     for step in described:
         settings = [f"{name}={default}" for name, default in step["settings"].items()]
+        name = literal(step["name"])
+        if step["experimental"]:
+            name = name + "\n" + literal("experimental", "yellow")
         table.add_row(
-            literal(step["name"]),
+            name,
             literal(f"{step['takes']} → {step['gives']}") + "\n" + literal(step["fidelity"], "dim"),
             literal(step["about"]) + "\n" + literal("  ".join(settings), "cyan"),
         )
@@ -49,6 +52,7 @@ def _describe(step: type[Step]) -> dict[str, Any]:
         "gives": step.gives.name.lower(),
         "wp30": step.wp30,
         "fidelity": step.fidelity,
+        "experimental": step.is_experimental,
         "about": " ".join(inspect.cleandoc(step.__doc__ or "").split()),
         "paper": cited[1] if cited else None,
         "settings": {

@@ -20,6 +20,7 @@ class LinearMap(FittedStep):
     name = "linear_map"
     takes = gives = Form.CACHE
     wp30 = "C2"
+    is_experimental = True
     needs = (Trait.OWN_CACHE, Trait.SAME_TOKENS)
     spoils = (Trait.OWN_CACHE,)
     receiver_needs_artefact = False

@@ -6,6 +6,7 @@ import pytest
 
 from baton.handoff.usage import usage_of
 from baton.labels import parse_label
+from baton.steps.step import known_steps
 from baton.study.link import Link
 from channel.advice.grid import SharedModel, Situation, choose_methods
 
@@ -36,6 +37,13 @@ def test_without_a_shared_model_there_is_only_text_and_a_blind_sender_gets_no_qu
     assert steps(shared=None) == {"text", "none", "retrieve", "truncate", "summary"}
     assert not steps(blind=True) & {"retrieve", "snapkv"}
     assert "last_turns" in steps(of_conversations=True)
+
+
+def test_no_experimental_step_is_tried():
+    fitted, lan = replace(MODEL, has_artefact=True), Link.model_validate("lan")
+    tried = steps(link=lan, shared=fitted) | steps(link=lan, shared=fitted, of_conversations=True)
+    experimental = {name for name, step in known_steps().items() if step.is_experimental}
+    assert experimental and not experimental & tried
 
 
 def test_budgets_suit_the_documents_and_the_window():

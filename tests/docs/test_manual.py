@@ -40,6 +40,7 @@ def test_every_step_has_its_section_with_the_label_that_the_code_gives():
     for name, step in known_steps().items():
         if step.__module__.startswith("baton."):
             assert f"Fidelity: {step.fidelity}." in by_step.get(name, ""), name
+            assert ("**Experimental.**" in by_step[name]) == step.is_experimental, name
 
 
 def test_the_readme_lists_every_page():

@@ -50,6 +50,7 @@ class CacheToCache(FittedStep):
     name = "c2c"
     takes = gives = Form.CACHE
     fidelity = "adapted"
+    is_experimental = True
     needs = (Trait.UNREAD,)
     spoils = (Trait.OWN_CACHE, Trait.SAME_TOKENS)
 

@@ -17,6 +17,8 @@ _FUSED_SHARE = 0.75
 # A fuser can retune the receiver to any task. This weight holds it to its own way of answering.
 _ANCHOR = 4
 _RATE = 3e-4
+# Adam moves a gate by about its rate in a step, and it must get clear of noise with deviation 1.8.
+_GATE_RATE = 0.2
 _LAST_TEMPERATURE = 0.001
 
 
@@ -39,4 +41,4 @@ def fit_fuser(context: FitContext, width: int, steps: int) -> Artefact:
         items = cloze_items(receiver, context.prompt, text, _QUESTIONS, step)
         return loss + _ANCHOR * divergence(receiver, own.with_prefix, fused, items)
 
-    return Artefact(train(context, fuser, loss_at, steps, _RATE))
+    return Artefact(train(context, fuser, loss_at, steps, _RATE, {"gate": _GATE_RATE}))

@@ -28,6 +28,7 @@ class Distilled(FittedStep):
 
     name = "distilled_map"
     takes = gives = Form.CACHE
+    is_experimental = True
     needs = (Trait.OWN_CACHE, Trait.SAME_TOKENS)
     spoils = (Trait.OWN_CACHE,)
     receiver_needs_artefact = False

@@ -1,7 +1,9 @@
 """Fitting the distilled map: ridge regression, then training on the receiver's KL."""
 
+from bisect import bisect_right
 from collections.abc import Sequence
 from functools import partial
+from itertools import accumulate
 
 import torch
 from torch import Tensor
@@ -26,21 +28,20 @@ _WINDOWS_AT_ONCE = 8
 _RIDGE = 0.4
 _QUESTIONS, _RECITALS = 6, 3
 _RATE = 4e-3
+_LEAST_TRAINING_SHARE = 1 / 4
 
 
 def fit_distilled_map(context: FitContext, tokens: int, steps: int) -> Artefact:
     """Regress on so many calibration tokens, then train the correction for so many steps."""
     receiver, sender = context.differentiable_receiver, context.sender
-    windows, backend = context.windows(tokens), receiver.backend
+    backend = receiver.backend
+    windows, training_windows = split_windows(context, tokens, steps)
     fitted = context.saved.once("regression", partial(_regress, context, windows))
     regressed = Regressed(fitted, backend.dtype, backend.cache_device)
     torch.manual_seed(0)
     correction = Correction(len(fitted["weights"]), receiver.checkpoint.shape)
     correction.load_state_dict(fitted, strict=False)
     mapper = DistilledMap(regressed, correction.to(backend.cache_device))
-    # Text that the regression has not seen shows its real errors, so that comes first.
-    training_tokens = max(tokens, context.affordable(tokens + steps * WINDOW_TOKENS))
-    training_windows = context.windows(training_tokens)[::-1]
 
     def loss_at(step: int) -> Tensor:
         window = training_windows[step % len(training_windows)]
@@ -53,6 +54,21 @@ def fit_distilled_map(context: FitContext, tokens: int, steps: int) -> Artefact:
         return divergence(receiver, own.with_prefix, (*own.prefix, mapped), items)
 
     return Artefact(fitted | train(context, correction, loss_at, steps, _RATE))
+
+
+def split_windows(
+    context: FitContext, tokens: int, steps: int
+) -> tuple[list[list[int]], list[list[int]]]:
+    """Those to regress on and those to train on. Only other text shows a regression's errors."""
+    wanted = context.affordable(steps * WINDOW_TOKENS)
+    windows = context.windows(tokens + wanted)
+    if not steps or len(windows) == 1:
+        return windows, windows
+    total = sum(map(len, windows))
+    # Where there is too little text for both, the regression gives up a share of its own.
+    room = min(tokens, total - min(wanted, total * _LEAST_TRAINING_SHARE))
+    count = max(bisect_right(list(accumulate(map(len, windows))), room), 1)
+    return windows[:count], windows[count:]
 
 
 def _regress(context: FitContext, windows: list[list[int]]) -> Tensors:

@@ -5,7 +5,11 @@ from pathlib import Path
 import pytest
 
 from baton.fitting.artefact import Artefact
-from tests.support.models import SOURCE
+from baton.fitting.context import FitContext
+from baton.methods.distilled_map.fit import split_windows
+from baton.models.model import Model
+from baton.text.source import Text
+from tests.support.models import SOURCE, spec
 
 CALIBRATION = {"text": " ".join(reversed(SOURCE.split())) * 12}
 
@@ -38,6 +42,9 @@ def test_c2c_sends_the_text_too_and_its_loss_falls(run, other, backend):
     assert fused.bytes_down > text.bytes_down + 2 * 256 * text.source_tokens
     (losses,) = losses_of(done)
     assert losses[-10:].mean() < losses[:10].mean()
+    (artefact,) = done.agents["sender"].agent.context.artefacts.values()
+    gates = [float(gate) for name, gate in artefact.tensors.items() if name.endswith(".gate")]
+    assert max(gates) > 1  # Clear of the noise that they are trained under.
 
 
 def test_c2c_with_its_gates_shut_is_the_text(run, other):
@@ -54,6 +61,16 @@ def test_c2c_with_its_gates_shut_is_the_text(run, other):
 def test_the_distilled_map_of_a_model_to_itself_is_the_plain_cache(run):
     done = run([{"distilled_map": {"fit_steps": 0}}], calibration=CALIBRATION, fidelity=True)
     assert done.results["distilled_map(fit_steps=0)"].kl < 1e-3
+
+
+@pytest.mark.parametrize("numbers", [0, 600, 6000], ids=["written", "scarce", "plenty"])
+def test_the_distilled_map_is_trained_on_other_text_than_it_is_regressed_on(tiny, numbers):
+    model = Model.load(spec(tiny, "torch"))
+    texts = [Text(text=" ".join(map(str, range(numbers))))] if numbers else []
+    ends = dict.fromkeys(("sender", "receiver"), model.checkpoint)
+    regressed, trained = split_windows(FitContext(lambda *_: model, ends, texts, str), 2048, 2)
+    assert trained and not any(window in regressed for window in trained)
+    assert 1024 <= sum(map(len, regressed)) <= 2048
 
 
 def test_training_the_distilled_map_lowers_its_loss_and_it_chains_into_transform(run, other):
