@@ -12,7 +12,7 @@ from baton.text.source import Outline, Role
 from protocol.errors import ProtocolError
 from protocol.framing import MAX_MESSAGE_BYTES, Packet
 
-PROTOCOL_VERSION = 4
+PROTOCOL_VERSION = 5
 
 
 class Move(Enum):

@@ -21,7 +21,7 @@ from pydantic import Field, NonNegativeInt, StrictBytes, TypeAdapter, Validation
 from baton.coding.pieces import Half
 from baton.errors import InputError, first_fault
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 _MAGIC = b"BATON"
 _OPENING = struct.Struct("<5sBI")

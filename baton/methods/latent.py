@@ -136,7 +136,7 @@ def readable_rule(model: Model) -> RealignmentName:
         thought = latent_rows(model, text, request, _PROBE_STEPS, realign, prompt.reply_end)
         logits = answer_logits(model, (*text, thought), items).cpu()
         answers = torch.tensor([token for item in items for token in item.answer])
-        return float(functional.cross_entropy(logits, answers))
+        return float(functional.cross_entropy(logits, answers).nan_to_num(torch.inf))
 
     return "matrix" if loss("matrix") < loss("expected") + _UNREADABLE_NATS else "expected"
 

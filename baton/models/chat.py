@@ -72,8 +72,9 @@ class Chat:
             # gpt-oss's generation prompt stops short of naming the channel that holds the reply.
             if opens.startswith(closing):
                 closing = opens
-            self.reply_end = checkpoint.encode_template(ends)
-            self.end_tokens |= set(filter(checkpoint.is_control, self.reply_end[:1]))
+            self.reply_end = gap(checkpoint, ends).ids
+            ending = checkpoint.encode_template(ends)[:1]
+            self.end_tokens |= set(filter(checkpoint.is_control, ending))
         if closing.rstrip().endswith(_THINK):  # Some templates always open a thought.
             closing += f"{_END_THINK}\n\n"
         self.turn_end, self._reply_space = gap(checkpoint, closing)

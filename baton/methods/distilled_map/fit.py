@@ -1,9 +1,7 @@
 """Fitting the distilled map: ridge regression, then training on the receiver's KL."""
 
-from bisect import bisect_right
 from collections.abc import Sequence
 from functools import partial
-from itertools import accumulate
 
 import torch
 from torch import Tensor
@@ -62,13 +60,15 @@ def split_windows(
     """Those to regress on and those to train on. Only other text shows a regression's errors."""
     wanted = context.affordable(steps * WINDOW_TOKENS)
     windows = context.windows(tokens + wanted)
-    if not steps or len(windows) == 1:
-        return windows, windows
     total = sum(map(len, windows))
     # Where there is too little text for both, the regression gives up a share of its own.
-    room = min(tokens, total - min(wanted, total * _LEAST_TRAINING_SHARE))
-    count = max(bisect_right(list(accumulate(map(len, windows))), room), 1)
-    return windows[:count], windows[count:]
+    room = min(tokens, total - min(wanted, int(total * _LEAST_TRAINING_SHARE)))
+    regressed, trained = [], []
+    for window in windows:
+        regressed.append(window[:room])
+        trained.append(window[room:])
+        room = max(room - len(window), 0)
+    return list(filter(None, regressed)), list(filter(None, trained)) or windows
 
 
 def _regress(context: FitContext, windows: list[list[int]]) -> Tensors:

@@ -57,7 +57,7 @@ class Attempt(NamedTuple):
 
     block: CodedBlock
     error: float
-    """The mean squared error of a token, times its gain, with all that was left out."""
+    """The mean squared error of a token, times its gain, before the stretch and the offset."""
     decoded: list[Tensor]
     """What the decoder will remember of each run."""
 
@@ -96,7 +96,7 @@ class BlockEncoder:
         scales = (self._basis.deviations.square() + size**2 / 4).rsqrt()
         history.forget(self._start, self._start + len(self._at))
         references, codes, decoded, error = [], [], [], 0.0
-        mean = torch.zeros_like(self._mean_coefficients)
+        mean = self._coefficients.new_zeros(1, self._basis.widths[-1])
         for first in range(0, len(self._at), RUN_TOKENS):
             run, start = slice(first, first + RUN_TOKENS), self._start + first
             residual = self._coefficients[run, :width].clone()
@@ -117,7 +117,7 @@ class BlockEncoder:
         # Errors shorten tokens, and so blur attention. Scaling them up again undoes that.
         lost_share = error / max(self._energy, 1e-30)
         stretch = min(round(lost_share * STRETCH_UNITS), LARGEST_STRETCH)
-        lacking = self._mean_coefficients - mean * (1 + stretch / STRETCH_UNITS)
+        lacking = self._true_mean() - mean * (1 + stretch / STRETCH_UNITS)
         offset_step = max(_refined(step, _OFFSET_GAIN_PER_TOKEN * len(self._at)), -COARSEST)
         offset, offset_codes = _code_rows(lacking, offset_step)
         quantized = Quantized.of(torch.cat([*(c[:-1] for c in codes), *(c[-1:] for c in codes)]))
@@ -145,8 +145,13 @@ class BlockEncoder:
         rows, codes = _code_rows(self._sink_coefficients, step)
         return Sinks(places=self._sinks.tolist(), **dict(rows)), codes
 
+    def _true_mean(self) -> Tensor:
+        """[1, components]. In 16-bit floats the projected mean's leading ones are too coarse."""
+        leading = self._averaging[None] @ self._coefficients
+        return torch.cat([leading, self._projected_mean[:, self.width :]], 1)
+
     @cached_property
-    def _mean_coefficients(self) -> Tensor:
+    def _projected_mean(self) -> Tensor:
         mean = self._rows @ self._averaging[:, None].to(self._rows)
         return self._basis.project(mean, self._basis.widths[-1])
 

@@ -59,13 +59,15 @@ def test_stored_blobs_of_format_1_give_the_values_that_they_always_gave(backend)
     assert ids == expected["ids"]
     logits = library.ask(cache, QUESTION)[-1, :16]
     torch.testing.assert_close(logits, torch.tensor(expected["logits"]), atol=1e-3, rtol=0)
-    assert [Blob.read(each).to_bytes() for each in stored] == stored
+    # Only the format's number, and so the checksum, differ when they are written anew.
+    assert [Blob.read(each).to_bytes()[6:-4] for each in stored] == [each[6:-4] for each in stored]
 
 
-def test_a_stored_transform_blob_with_references_and_a_sink_gives_the_values_it_always_gave():
-    library, folder = load(FIXTURES / "release-0.2.0/tiny"), FIXTURES / "blob-1"
-    method, artefact = "transform(error=0.5, fit_tokens=1024)", folder / "transform.safetensors"
-    codec = library.codec(method, artefact=artefact)
+@pytest.mark.parametrize("version", [1, 2], ids=["references and a sink", "a stretch and offset"])
+def test_a_stored_transform_blob_gives_the_values_it_always_gave(version):
+    library, folder = load(FIXTURES / "release-0.2.0/tiny"), FIXTURES / f"blob-{version}"
+    artefact = FIXTURES / "blob-1/transform.safetensors"
+    codec = library.codec("transform(error=0.5, fit_tokens=1024)", artefact=artefact)
     _, cache = codec.unpack((folder / "transform.baton").read_bytes())
     expected = torch.tensor(json.loads((folder / "transform.json").read_text())["logits"])
     # The basis is applied in bfloat16 on some CPUs, and in float32 on others.

@@ -63,14 +63,15 @@ def test_the_distilled_map_of_a_model_to_itself_is_the_plain_cache(run):
     assert done.results["distilled_map(fit_steps=0)"].kl < 1e-3
 
 
-@pytest.mark.parametrize("numbers", [0, 600, 6000], ids=["written", "scarce", "plenty"])
+@pytest.mark.parametrize("numbers", [0, 60, 600, 6000])
 def test_the_distilled_map_is_trained_on_other_text_than_it_is_regressed_on(tiny, numbers):
     model = Model.load(spec(tiny, "torch"))
     texts = [Text(text=" ".join(map(str, range(numbers))))] if numbers else []
     ends = dict.fromkeys(("sender", "receiver"), model.checkpoint)
     regressed, trained = split_windows(FitContext(lambda *_: model, ends, texts, str), 2048, 2)
     assert trained and not any(window in regressed for window in trained)
-    assert 1024 <= sum(map(len, regressed)) <= 2048
+    regressed_tokens, trained_tokens = (sum(map(len, each)) for each in (regressed, trained))
+    assert regressed_tokens == 2048 or regressed_tokens == pytest.approx(3 * trained_tokens, abs=4)
 
 
 def test_training_the_distilled_map_lowers_its_loss_and_it_chains_into_transform(run, other):
