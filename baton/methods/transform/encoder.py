@@ -117,9 +117,7 @@ class BlockEncoder:
         # Errors shorten tokens, and so blur attention. Scaling them up again undoes that.
         lost_share = error / max(self._energy, 1e-30)
         stretch = min(round(lost_share * STRETCH_UNITS), LARGEST_STRETCH)
-        lacking = self._true_mean() - mean * (1 + stretch / STRETCH_UNITS)
-        offset_step = max(_refined(step, _OFFSET_GAIN_PER_TOKEN * len(self._at)), -COARSEST)
-        offset, offset_codes = _code_rows(lacking, offset_step)
+        offset, offset_codes = self._code_offset(mean * (1 + stretch / STRETCH_UNITS), step)
         quantized = Quantized.of(torch.cat([*(c[:-1] for c in codes), *(c[-1:] for c in codes)]))
         preface = Preface.model_construct(
             step=step,
@@ -144,6 +142,12 @@ class BlockEncoder:
         step = max(_refined(step, SINK_GAIN), self.finest - STEP_UNITS)
         rows, codes = _code_rows(self._sink_coefficients, step)
         return Sinks(places=self._sinks.tolist(), **dict(rows)), codes
+
+    def _code_offset(self, decoded_mean: Tensor, step: int) -> tuple[FineRows, Quantized]:
+        if len(self._at) < RUN_TOKENS:  # So few tokens would not repay its tables.
+            return FineRows(), Quantized.none(1)
+        step = max(_refined(step, _OFFSET_GAIN_PER_TOKEN * len(self._at)), -COARSEST)
+        return _code_rows(self._true_mean() - decoded_mean, step)
 
     def _true_mean(self) -> Tensor:
         """[1, components]. In 16-bit floats the projected mean's leading ones are too coarse."""

@@ -37,7 +37,7 @@ def answer_gradient(model: Model, prompt: Prompt, cache: Cache, text: str, seed:
     chances = logits.log_softmax(-1).cpu()
     # Every token of the vocabulary has its say, which is far steadier than drawing one.
     signs = 2 * torch.randint(2, chances.shape, generator=torch.Generator().manual_seed(seed)) - 1
-    gradients = torch.autograd.grad(chances, leaves, signs * (chances.detach() / 2).exp())
+    gradients = torch.autograd.grad((signs * (chances.detach() / 2).exp() * chances).sum(), leaves)
     return head_vectors(_with_tensors(cache, gradients), model.checkpoint.rope).float().cpu()
 
 

@@ -126,7 +126,7 @@ def test_what_is_no_blob_of_this_format_is_named(codec, blobs):
         (b"PK\3\4", "not a Baton blob"),
         ("notes.baton", "is a str"),
         (blobs, "is a list"),
-        (sealed(b"BATON\2" + blobs[0][6:-4]), "format 2, newer"),
+        (sealed(b"BATON\3" + blobs[0][6:-4]), "format 3, newer"),
         (sealed(b"BATON\0" + blobs[0][6:-4]), "no format 0"),
     ]:
         with pytest.raises(baton.InputError, match=reason):
